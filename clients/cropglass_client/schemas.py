@@ -1,0 +1,152 @@
+"""The wire contract. Coordinates are pixels of the upright image as sent, from its top left corner."""
+
+import base64
+import sys
+from array import array
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Box = tuple[float, float, float, float]
+Status = Literal["diseased", "healthy", "uncertain", "no_plant", "poor_photo"]
+Kind = Literal["counter", "diagnoser"]
+
+
+class Problem(BaseModel):
+    """An RFC 9457 problem document."""
+
+    type: str
+    title: str
+    status: int
+    detail: str = Field(description="The cause.")
+    remedy: str | None = Field(None, description="What to do about it.")
+    request_id: str | None = None
+
+
+class CountOptions(BaseModel):
+    """How to count."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    gsd_cm: float | None = Field(None, gt=0, description="Ground size of a pixel. A GeoTIFF states its own.")
+    density: bool = Field(True, description="Include the density map.")
+    peak_threshold: float | None = Field(
+        None, gt=0, le=1, description="Lowest peak kept, as a share of one plant's. Default: the model's."
+    )
+    peak_distance: float | None = Field(
+        None, gt=0, le=1000, description="Least distance between peaks, in pixels. Default: the model's."
+    )
+    force: bool = Field(False, description="Count imagery that the model would refuse.")
+
+
+class Density(BaseModel):
+    """Plants per cell, on a grid that starts at the image's top left corner. It sums to the count."""
+
+    rows: int
+    columns: int
+    cell: tuple[float, float] = Field(description="A cell's width and height in pixels.")
+    scale: float = Field(description="Plants per unit of `data`.")
+    data: str = Field(description="Base64 of little-endian uint16 values, row by row.")
+
+    def to_list(self) -> list[list[float]]:
+        """Decode to rows of plants per cell."""
+        units = array("H", base64.b64decode(self.data))
+        if sys.byteorder == "big":
+            units.byteswap()
+        starts = range(0, len(units), self.columns)
+        return [[unit * self.scale for unit in units[start : start + self.columns]] for start in starts]
+
+
+class CountResult(BaseModel):
+    """The plants in one image."""
+
+    model: str
+    version: int
+    width: int
+    height: int
+    count: float = Field(description="The density map's sum.")
+    interval: tuple[float, float] | None = Field(description="A 90% interval; null if uncalibrated.")
+    peaks: list[tuple[float, float, float]] = Field(description="x, y and score of each plant found.")
+    count_diff: float = Field(description="How far the number of peaks is from the count.")
+    density: Density | None = None
+    warnings: list[str] = []
+
+
+class DiagnoseOptions(BaseModel):
+    """How to diagnose."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    min_score: float | None = Field(None, ge=0, le=1, description="Lowest score kept. Default: the model's.")
+    crop: str | None = Field(None, max_length=100, description="Consider only this crop's conditions.")
+
+
+class Alternative(BaseModel):
+    """A runner-up label for a region."""
+
+    label: str
+    score: float
+
+
+class Region(BaseModel):
+    """One leaf."""
+
+    box: Box = Field(description="x0, y0, x1, y1.")
+    label: str = Field(examples=["tomato early blight"])
+    crop: str
+    score: float = Field(description="The chance that this box is a leaf with this label.")
+    certain: bool = Field(description="Whether the label is asserted; if not, the sentence hedges.")
+    sentence: str
+    extent: float | None = Field(description="Share of the box that is lesion; null where not measurable.")
+    spots: list[Box] = Field(description="Boxes of the lesions, largest first.")
+    alternatives: list[Alternative]
+
+
+class Diagnosis(BaseModel):
+    """What one photo shows."""
+
+    model: str
+    version: int
+    width: int
+    height: int
+    status: Status
+    reason: str | None = Field(None, description="Why the status is neither diseased nor healthy.")
+    caption: str
+    regions: list[Region]
+
+
+class Source(BaseModel):
+    """Data that a model learnt from."""
+
+    name: str
+    licence: str | None = None
+    credit: str | None = None
+    url: str | None = None
+
+
+class Condition(BaseModel):
+    """A label that a diagnoser can give."""
+
+    label: str
+    crop: str
+    condition: str
+    cause: str | None = Field(None, description="The pathogen or pest.")
+    has_extent: bool = False
+    rare: bool = Field(False, description="Too few examples: never asserted with confidence.")
+
+
+class Card(BaseModel):
+    """A model's description, stored beside its weights as card.json."""
+
+    format: int = Field(1, description="Version of the stored layout.")
+    name: str
+    version: int = 1
+    kind: Kind
+    summary: str = ""
+    simulated: bool = Field(False, description="Trained on drawn imagery: no evidence about a real crop.")
+    sources: list[Source] = []
+    bands: list[str] = ["red", "green", "blue"]
+    gsd_cm: float | None = Field(None, description="Ground resolution that a counter works at, if known.")
+    conditions: list[Condition] = []
+    metrics: dict[str, dict[str, float]] = Field({}, description="Measured errors, by split.")
+    config: dict[str, Any] = Field({}, description="What the model's code needs to rebuild it.")

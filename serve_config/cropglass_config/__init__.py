@@ -1,0 +1,1 @@
+"""Settings that TorchServe is started with."""

@@ -1,0 +1,1 @@
+"""Count plants in drone imagery and diagnose leaf photos."""

@@ -1,0 +1,49 @@
+"""Labelled images, whatever format their labels came in."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from cropglass_client.schemas import Box, Source
+
+Split = Literal["train", "val", "test"]
+
+
+@dataclass(frozen=True)
+class LabelledBox:
+    """A box in pixels of the upright image."""
+
+    xyxy: Box
+    label: str
+    crop: str | None = None
+    sentence: str | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One image and its labels. With neither points nor boxes, it shows no plant."""
+
+    image: Path
+    points: tuple[tuple[float, float], ...] = ()
+    boxes: tuple[LabelledBox, ...] = ()
+    split: Split | None = None
+    caption: str | None = None
+    lesion_mask: Path | None = None
+
+    @property
+    def centres(self) -> list[tuple[float, float]]:
+        """The points, and the centre of each box."""
+        corners = (box.xyxy for box in self.boxes)
+        return [*self.points, *(((x0 + x1) / 2, (y0 + y1) / 2) for x0, y0, x1, y1 in corners)]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Samples, and the credit that a model trained on them carries."""
+
+    samples: list[Sample]
+    sources: list[Source] = field(default_factory=list)
+
+    def split(self, name: Split | None) -> list[Sample]:
+        """The samples of one split; `None` gives those that were assigned to none."""
+        return [sample for sample in self.samples if sample.split == name]
