@@ -53,3 +53,10 @@ class NotFound(CropglassError):
 
     status = 404
     title = "Not found"
+
+
+class Conflict(CropglassError):
+    """The request is sound, but not in the state that the model or job is in."""
+
+    status = 409
+    title = "Conflict"

@@ -1,0 +1,25 @@
+"""Settings that every command shares, read from CROPGLASS_* variables."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class Settings(BaseSettings):
+    """Where state lives, what computes, and how large an image may be."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="CROPGLASS_", env_ignore_empty=True, hide_input_in_errors=True
+    )
+
+    home: Path = Field(Path("~/.cropglass"), description="Holds trained models, labels and jobs.")
+    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="`auto` takes a GPU if there is one.")
+    max_pixels: int = Field(120_000_000, gt=0, description="Largest photo or tile. Mosaics have no limit.")
+
+    @field_validator("home")
+    @classmethod
+    def _anchor(cls, home: Path) -> Path:
+        # Workers run in another directory than the launcher's.
+        return home.expanduser().absolute()
