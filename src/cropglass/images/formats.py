@@ -1,0 +1,64 @@
+"""Recognise an image by its first bytes, whatever its name or content type says, and decode it."""
+
+import re
+from pathlib import Path
+
+from cropglass.errors import CropglassError, InvalidInput, UnsupportedFormat
+from cropglass.images.photo import decode_photo
+from cropglass.images.picture import MAX_PIXELS, Picture
+
+SUFFIXES = frozenset({".heic", ".heif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
+"""Endings that mark a file in a folder as an image. Compare them in lower case."""
+
+_SIGNATURES = re.compile(
+    rb"(?P<JPEG>\xff\xd8\xff)"
+    rb"|(?P<PNG>\x89PNG\r\n\x1a\n)"
+    rb"|(?P<WebP>RIFF....WEBP)"
+    rb"|(?P<HEIC>....ftyp(?:hei[cmsx]|hev[cmsx]|mif1|msf1))"
+    rb"|(?P<TIFF>II[*+]\x00|MM\x00[*+])",
+    re.DOTALL,
+)
+
+
+def recognise(data: bytes) -> str:
+    """Name the format of an image's bytes."""
+    if not data:
+        raise InvalidInput("The image is empty.", "Send the bytes of the image file.")
+    found = _SIGNATURES.match(data)
+    if found is None or found.lastgroup is None:
+        raise UnsupportedFormat(
+            f"This is not a JPEG, PNG, WebP, TIFF or HEIC image: it starts with {bytes(data[:12])!r}.",
+            "Send the file's own bytes, in one of those formats.",
+        )
+    return found.lastgroup
+
+
+def decode(data: bytes, *, max_pixels: int = MAX_PIXELS, at_least: int | None = None) -> Picture:
+    """Decode an image on the CPU.
+
+    A caller that needs only `at_least` pixels a side may be given fewer than were sent, and sooner.
+    """
+    kind = recognise(data)
+    try:
+        if kind == "TIFF":
+            from cropglass.images.tiff import decode_tiff  # GDAL takes long to import.
+
+            return decode_tiff(data, max_pixels)
+        return decode_photo(data, kind, max_pixels, at_least)
+    except (CropglassError, ImportError, MemoryError):
+        raise
+    except Exception as error:  # The codecs raise a dozen unrelated types for a broken file.
+        raise InvalidInput(
+            f"The {kind} image is truncated or damaged.",
+            "Check that the whole file was sent, or save it again.",
+        ) from error
+
+
+def read_picture(path: Path, *, max_pixels: int = MAX_PIXELS, at_least: int | None = None) -> Picture:
+    """Decode a file as `decode` does. Errors name the file."""
+    try:
+        return decode(Path(path).read_bytes(), max_pixels=max_pixels, at_least=at_least)
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from error
+    except CropglassError as error:
+        raise type(error)(f"{path}: {error.detail}", error.remedy) from error

@@ -1,0 +1,86 @@
+"""JPEG, PNG, WebP and HEIC, through Pillow."""
+
+import struct
+from io import BytesIO
+
+import numpy as np
+import torch
+from PIL import ExifTags, Image, ImageCms
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
+from PIL.WebPImagePlugin import WebPImageFile
+
+from cropglass.errors import TooLarge
+from cropglass.images.picture import Picture, check_size, upright
+
+_START_OF_SCAN = b"\xff\xda"
+_MAX_SCANS = 100  # Encoders write about ten. Each is a pass over the whole image, for a few bytes.
+
+
+def open_photo(data: bytes, kind: str, max_pixels: int) -> Image.Image:
+    """Read the header alone, and refuse what would cost too much to decode.
+
+    `Image.open` is avoided because it tries other formats and has a process-wide limit of its own.
+    """
+    image: Image.Image
+    if kind == "HEIC":
+        from pi_heif import HeifImageFile
+
+        image = HeifImageFile(BytesIO(data))
+    else:
+        image = {"JPEG": JpegImageFile, "PNG": PngImageFile, "WebP": WebPImageFile}[kind](BytesIO(data))
+    check_size(image.width, image.height, max_pixels)
+    return image
+
+
+def orientation_of(image: Image.Image) -> object:
+    """The EXIF orientation. Broken metadata does not spoil good pixels."""
+    try:
+        return image.getexif().get(ExifTags.Base.Orientation)
+    except (SyntaxError, ValueError, struct.error):
+        return None
+
+
+def decode_photo(data: bytes, kind: str, max_pixels: int, at_least: int | None) -> Picture:
+    """Decode to red, green and blue. Alpha marks empty pixels and is never blended in."""
+    image = open_photo(data, kind, max_pixels)
+    width, height = image.size
+    if isinstance(image, JpegImageFile):
+        _check_scans(image, data)
+        if at_least:
+            image.draft(None, (at_least, at_least))
+    image.load()
+    orientation = orientation_of(image)
+    image = _in_colour(image)
+    if at_least and (factor := min(image.size) // at_least) > 1 and image.mode == "RGB":
+        image = image.reduce(factor)
+    planes = torch.from_numpy(np.array(image)).permute(2, 0, 1)
+    valid = planes[3] > 0 if len(planes) == 4 and not planes[3].all() else None
+    return upright(Picture(planes[:3], width, height, valid), orientation)
+
+
+def _check_scans(image: JpegImageFile, data: bytes) -> None:
+    if not image.info.get("progressive") or image.fp is None:
+        return
+    scans = data.count(_START_OF_SCAN, image.fp.tell(), data.find(b"\xff\xd9", image.fp.tell()))
+    if scans > _MAX_SCANS:
+        raise TooLarge(f"The JPEG has {scans:,} scans, and the limit is {_MAX_SCANS}.", "Save it again.")
+
+
+def _in_colour(image: Image.Image) -> Image.Image:
+    """Convert to 8-bit RGB, or to RGBA if the image has any kind of transparency."""
+    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey instead of scaling it.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        image = _from_inks(image, profile)
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _from_inks(image: Image.Image, profile: bytes) -> Image.Image:
+    """Printing inks are far from the ideal ones that a plain conversion assumes."""
+    try:
+        screen = ImageCms.createProfile("sRGB")
+        return ImageCms.profileToProfile(image, BytesIO(profile), screen, outputMode="RGB") or image
+    except ImageCms.PyCMSError:  # Converters often leave the RGB original's profile in the file.
+        return image
