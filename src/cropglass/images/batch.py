@@ -1,33 +1,19 @@
-"""Decode many images at once, each with its own outcome. On a GPU, nvJPEG takes the JPEGs it can."""
+"""Decode many images at once, each with its own outcome."""
 
-import logging
-import threading
-import warnings
+from __future__ import annotations
+
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from typing import NamedTuple
-
-import torch
-from PIL.JpegImagePlugin import JpegImageFile
+from typing import TYPE_CHECKING
 
 from cropglass.errors import CropglassError
-from cropglass.images.formats import decode, recognise
-from cropglass.images.photo import open_photo, orientation_of
-from cropglass.images.picture import MAX_PIXELS, Picture, upright
+from cropglass.images.formats import decode
+from cropglass.images.picture import MAX_PIXELS, Picture
 
-_END_OF_IMAGE = b"\xff\xd9"
+if TYPE_CHECKING:
+    import torch
 
-log = logging.getLogger(__name__)
 _threads = ThreadPoolExecutor(4, "decode")  # The codecs release the GIL.
-_nvjpeg_lock = threading.Lock()  # torchvision keeps one decoder for the process.
-
-warnings.filterwarnings("ignore", "The given buffer is not writable", module=__name__)  # Only read.
-
-
-class _Jpeg(NamedTuple):
-    data: bytes
-    orientation: object
 
 
 def decode_batch(
@@ -47,47 +33,10 @@ def decode_batch(
 
     outcomes: dict[int, Picture | CropglassError] = {}
     if device.type == "cuda":
-        plain = {index: jpeg for index, body in enumerate(bodies) if (jpeg := _plain_jpeg(body, max_pixels))}
-        outcomes.update(_on_gpu(plain, device))
+        from cropglass.images.nvjpeg import decode_jpegs
+
+        outcomes.update(decode_jpegs(bodies, device, max_pixels))
     rest = [index for index in range(len(bodies)) if index not in outcomes]
     for index, outcome in zip(rest, (_threads.map if len(rest) > 1 else map)(on_cpu, rest), strict=True):
         outcomes[index] = outcome.to(device) if isinstance(outcome, Picture) else outcome
     return [outcomes[index] for index in range(len(bodies))]
-
-
-def _plain_jpeg(data: bytes, max_pixels: int) -> _Jpeg | None:
-    """Pick out a whole, baseline, YCbCr JPEG. All else goes to the CPU, which also words the errors."""
-    with suppress(Exception):
-        if recognise(data) != "JPEG":
-            return None
-        image = open_photo(data, "JPEG", max_pixels)
-        assert isinstance(image, JpegImageFile) and image.fp is not None
-        ycbcr = [layer[0] for layer in image.layer] == [1, 2, 3] and image.info.get("adobe_transform", 1) == 1
-        whole = data.rfind(_END_OF_IMAGE) > image.fp.tell()  # nvJPEG makes up the rest of a truncated file.
-        if ycbcr and whole and not image.info.get("progressive"):
-            return _Jpeg(data, orientation_of(image))
-    return None
-
-
-def _on_gpu(jpegs: dict[int, _Jpeg], device: torch.device) -> dict[int, Picture]:
-    """Decode what nvJPEG accepts. It fails a batch for one bad file, which halving then isolates."""
-    from torchvision.io import ImageReadMode, decode_jpeg
-
-    if not jpegs:
-        return {}
-    encoded = [torch.frombuffer(jpeg.data, dtype=torch.uint8) for jpeg in jpegs.values()]
-    try:
-        with _nvjpeg_lock:
-            # The decoder writes from a stream of its own, into memory that queued work may still read.
-            torch.cuda.current_stream(device).synchronize()
-            decoded = decode_jpeg(encoded, ImageReadMode.RGB, device=device)
-    except RuntimeError as error:
-        if len(jpegs) == 1:
-            log.info("nvJPEG refused an image, so the CPU decodes it: %s", error)
-            return {}
-        items, half = list(jpegs.items()), len(jpegs) // 2
-        return _on_gpu(dict(items[:half]), device) | _on_gpu(dict(items[half:]), device)
-    return {
-        index: upright(Picture(pixels, pixels.shape[2], pixels.shape[1]), jpeg.orientation)
-        for (index, jpeg), pixels in zip(jpegs.items(), decoded, strict=True)
-    }

@@ -3,9 +3,11 @@
 import re
 from pathlib import Path
 
+from PIL import Image
+
 from cropglass.errors import CropglassError, InvalidInput, UnsupportedFormat
 from cropglass.images.photo import decode_photo
-from cropglass.images.picture import MAX_PIXELS, Picture
+from cropglass.images.picture import MAX_PIXELS, Picture, Stored
 
 SUFFIXES = frozenset({".heic", ".heif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
 """Endings that mark a file in a folder as an image. Compare them in lower case."""
@@ -38,6 +40,15 @@ def decode(data: bytes, *, max_pixels: int = MAX_PIXELS, at_least: int | None = 
 
     A caller that needs only `at_least` pixels a side may be given fewer than were sent, and sooner.
     """
+    return _stored(data, max_pixels, at_least).picture()
+
+
+def decode_rgb(data: bytes, *, max_pixels: int = MAX_PIXELS, at_least: int | None = None) -> Image.Image:
+    """Decode as `decode` does, to an upright RGB image to show or draw on. It does not import torch."""
+    return _stored(data, max_pixels, at_least).image()
+
+
+def _stored(data: bytes, max_pixels: int, at_least: int | None) -> Stored:
     kind = recognise(data)
     try:
         if kind == "TIFF":

@@ -4,15 +4,15 @@ import struct
 from io import BytesIO
 
 import numpy as np
-import torch
 from PIL import ExifTags, Image, ImageCms
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
 from cropglass.errors import TooLarge
-from cropglass.images.picture import Picture, check_size, upright
+from cropglass.images.picture import Stored, check_size
 
+END_OF_IMAGE = b"\xff\xd9"
 _START_OF_SCAN = b"\xff\xda"
 _MAX_SCANS = 100  # Encoders write about ten. Each is a pass over the whole image, for a few bytes.
 
@@ -41,7 +41,7 @@ def orientation_of(image: Image.Image) -> object:
         return None
 
 
-def decode_photo(data: bytes, kind: str, max_pixels: int, at_least: int | None) -> Picture:
+def decode_photo(data: bytes, kind: str, max_pixels: int, at_least: int | None) -> Stored:
     """Decode to red, green and blue. Alpha marks empty pixels and is never blended in."""
     image = open_photo(data, kind, max_pixels)
     width, height = image.size
@@ -54,15 +54,15 @@ def decode_photo(data: bytes, kind: str, max_pixels: int, at_least: int | None) 
     image = _in_colour(image)
     if at_least and (factor := min(image.size) // at_least) > 1 and image.mode == "RGB":
         image = image.reduce(factor)
-    planes = torch.from_numpy(np.array(image)).permute(2, 0, 1)
+    planes = np.array(image).transpose(2, 0, 1)
     valid = planes[3] > 0 if len(planes) == 4 and not planes[3].all() else None
-    return upright(Picture(planes[:3], width, height, valid), orientation)
+    return Stored(planes[:3], width, height, orientation, valid)
 
 
 def _check_scans(image: JpegImageFile, data: bytes) -> None:
     if not image.info.get("progressive") or image.fp is None:
         return
-    scans = data.count(_START_OF_SCAN, image.fp.tell(), data.find(b"\xff\xd9", image.fp.tell()))
+    scans = data.count(_START_OF_SCAN, image.fp.tell(), data.find(END_OF_IMAGE, image.fp.tell()))
     if scans > _MAX_SCANS:
         raise TooLarge(f"The JPEG has {scans:,} scans, and the limit is {_MAX_SCANS}.", "Save it again.")
 

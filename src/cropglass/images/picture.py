@@ -1,23 +1,32 @@
 """A decoded image, and the size limit and rotation that every decoder shares."""
 
-from dataclasses import dataclass, replace
+from __future__ import annotations
 
-import torch
-from torch import Tensor
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
 
 from cropglass.errors import TooLarge
 
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
+
 MAX_PIXELS = 120_000_000
 
-# EXIF orientation: whether to swap rows and columns, then which axes to reverse.
-_TURNS: dict[object, tuple[bool, tuple[int, ...]]] = {
-    2: (False, (-1,)),
-    3: (False, (-2, -1)),
-    4: (False, (-2,)),
-    5: (True, ()),
-    6: (True, (-1,)),
-    7: (True, (-2, -1)),
-    8: (True, (-2,)),
+# EXIF orientations that swap rows and columns, and the axes that each then reverses.
+_SIDEWAYS = (5, 6, 7, 8)
+_REVERSED_AXES: dict[object, tuple[int, ...]] = {
+    2: (-1,),
+    3: (-2, -1),
+    4: (-2,),
+    6: (-1,),
+    7: (-2, -1),
+    8: (-2,),
 }
 
 
@@ -35,24 +44,45 @@ class Picture:
     gsd_cm: float | None = None
     """The ground size of a pixel, if the file states it."""
 
-    def to(self, device: torch.device) -> "Picture":
+    def to(self, device: torch.device) -> Picture:
         """Move the pixels and their mask to a device."""
         valid = None if self.valid is None else self.valid.to(device)
         return replace(self, pixels=self.pixels.to(device), valid=valid)
 
 
-def upright(stored: Picture, orientation: object) -> Picture:
-    """Apply an EXIF orientation. Viewers ignore a missing or unknown one, and so does this."""
-    if orientation not in _TURNS:
-        return stored
-    swap, reverse = _TURNS[orientation]
+class Stored(NamedTuple):
+    """What a decoder finds in a file, before it is turned upright. The fields are those of `Picture`."""
 
-    def turn(planes: Tensor) -> Tensor:
-        return (planes.mT if swap else planes).flip(reverse)
+    pixels: NDArray | Tensor
+    width: int
+    height: int
+    orientation: object
+    valid: NDArray | None = None
+    gsd_cm: float | None = None
 
-    width, height = (stored.height, stored.width) if swap else (stored.width, stored.height)
-    valid = None if stored.valid is None else turn(stored.valid)
-    return Picture(turn(stored.pixels), width, height, valid, stored.gsd_cm)
+    def picture(self) -> Picture:
+        """Turn upright, as tensors."""
+        import torch
+
+        def turned(planes: NDArray | Tensor) -> Tensor:
+            return self._turn(torch.as_tensor(planes), torch.flip)
+
+        width, height = (
+            (self.height, self.width) if self.orientation in _SIDEWAYS else (self.width, self.height)
+        )
+        valid = None if self.valid is None else turned(self.valid)
+        return Picture(turned(self.pixels), width, height, valid, self.gsd_cm)
+
+    def image(self) -> Image.Image:
+        """Turn upright, as an RGB image."""
+        return Image.fromarray(self._turn(self.pixels[:3], np.flip).transpose(1, 2, 0))
+
+    def _turn(self, planes: Any, flip: Callable[..., Any]) -> Any:
+        """Viewers ignore a missing or unknown orientation, and so does this."""
+        if self.orientation in _SIDEWAYS:
+            planes = planes.swapaxes(-2, -1)
+        axes = _REVERSED_AXES.get(self.orientation)
+        return flip(planes, axes) if axes else planes
 
 
 def check_size(width: int, height: int, max_pixels: int) -> None:

@@ -6,7 +6,6 @@ from io import BytesIO
 
 import numpy as np
 import rasterio
-import torch
 from numpy.typing import NDArray
 from PIL import ExifTags
 from PIL.TiffImagePlugin import ImageFileDirectory_v2
@@ -15,7 +14,7 @@ from rasterio.errors import NotGeoreferencedWarning
 from rasterio.io import DatasetReader, MemoryFile
 
 from cropglass.errors import TooLarge
-from cropglass.images.picture import Picture, check_size, upright
+from cropglass.images.picture import Stored, check_size
 from cropglass.images.samples import is_transparency, to_eight_bits, white_level
 
 _BYTES_PER_PIXEL = 4  # The pixel limit is sized for 8-bit RGBA. Deeper pixels count as several.
@@ -28,7 +27,7 @@ _OPEN_ALONE = {"driver": "GTiff", "GEOREF_SOURCES": "INTERNAL", "OVERVIEW_LEVEL"
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # A plain TIFF is welcome.
 
 
-def decode_tiff(data: bytes, max_pixels: int) -> Picture:
+def decode_tiff(data: bytes, max_pixels: int) -> Stored:
     """Decode the first page, with its further bands, its empty pixels and its ground resolution."""
     with (
         rasterio.Env(**_NO_SIDE_FILES, GDAL_ERROR_ON_LIBJPEG_WARNING="YES"),
@@ -37,9 +36,8 @@ def decode_tiff(data: bytes, max_pixels: int) -> Picture:
     ):
         _check_cost(raster, max_pixels)
         pixels, valid = _read(raster)
-        mask = None if valid.all() else torch.from_numpy(valid)
-        stored = Picture(torch.from_numpy(pixels), raster.width, raster.height, mask, _gsd_cm(raster))
-    return upright(stored, _orientation(data))
+        mask = None if valid.all() else valid
+        return Stored(pixels, raster.width, raster.height, _orientation(data), mask, _gsd_cm(raster))
 
 
 def _check_cost(raster: DatasetReader, max_pixels: int) -> None:
