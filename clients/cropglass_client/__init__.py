@@ -1,1 +1,39 @@
 """A thin client for a Cropglass server."""
+
+from cropglass_client._client import AsyncClient, Client
+from cropglass_client.errors import (
+    Busy,
+    ClientError,
+    Conflict,
+    ConnectionFailed,
+    InvalidInput,
+    JobFailed,
+    NotFound,
+    ServerError,
+    TimedOut,
+    Unauthorized,
+)
+from cropglass_client.field_schemas import FieldJob, FieldResult
+from cropglass_client.schemas import Card, CountResult, Diagnosis, Problem, Region
+
+__all__ = [
+    "AsyncClient",
+    "Busy",
+    "Card",
+    "Client",
+    "ClientError",
+    "Conflict",
+    "ConnectionFailed",
+    "CountResult",
+    "Diagnosis",
+    "FieldJob",
+    "FieldResult",
+    "InvalidInput",
+    "JobFailed",
+    "NotFound",
+    "Problem",
+    "Region",
+    "ServerError",
+    "TimedOut",
+    "Unauthorized",
+]

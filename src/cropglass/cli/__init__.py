@@ -24,6 +24,7 @@ for group, name, module, attribute in [
     (app, "diagnose", "diagnose", "diagnose"),
     (app, "evaluate", "evaluate", "evaluate"),
     (app, "demo", "demo", "demo"),
+    (app, "simulate", "demo", "simulate"),
     (app, "review", "review", "app"),
     (app, "models", "models", "app"),
     (train, "counter", "counter", "train"),
