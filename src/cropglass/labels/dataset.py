@@ -43,6 +43,8 @@ class Dataset:
 
     samples: list[Sample]
     sources: list[Source] = field(default_factory=list)
+    unmarked: list[Sample] = field(default_factory=list)
+    """Images without a mark, in a format that cannot tell an empty image from one that nobody looked at."""
 
     def split(self, name: Split | None) -> list[Sample]:
         """The samples of one split; `None` gives those that were assigned to none."""

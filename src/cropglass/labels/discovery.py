@@ -1,41 +1,204 @@
-"""From a folder or a label file to a data set."""
+"""From a folder, a label file or a manifest to a data set."""
 
+import logging
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from xml.etree.ElementTree import Element
 
 from cropglass.errors import InvalidInput
+from cropglass.labels.archive import unpack
 from cropglass.labels.coco import read_coco
+from cropglass.labels.companions import listed_splits, with_companions
+from cropglass.labels.cvat import read_cvat
 from cropglass.labels.dataset import Dataset, Sample
-from cropglass.labels.documents import load_json
+from cropglass.labels.documents import load_json, load_xml, load_yaml
 from cropglass.labels.faults import reading
+from cropglass.labels.findings import Finding, merge
 from cropglass.labels.folder import Folder
+from cropglass.labels.label_studio import read_label_studio
+from cropglass.labels.manifest import MANIFEST, Manifest
 from cropglass.labels.point_csv import read_table
-from cropglass.labels.splits import split_of
+from cropglass.labels.splits import split_of_file, split_of_folder
+from cropglass.labels.voc import read_voc
 from cropglass.labels.yolo import read_yolo
+from cropglass_client.schemas import Source
+
+logger = logging.getLogger(__name__)
+
+_TABLES = {".csv", ".tsv"}
+_LAYERS = {".geojson", ".gpkg", ".shp", ".kml", ".fgb"}
+_YAML = {".yaml", ".yml"}
+_LABEL_FOLDERS = {"annotations", "labels"}
+_FORMATS = (
+    "Cropglass reads a CSV with the columns image, x and y, COCO, YOLO, Pascal VOC, Label Studio's JSON, "
+    "CVAT for images, and a GIS point layer beside its mosaic."
+)
 
 
 def read_dataset(path: Path | str) -> Dataset:
-    """Read a folder or a label file, in whichever format it is."""
-    path = Path(path).absolute()
-    folder = Folder(path if path.is_dir() else path.parent)
-    found: list[tuple[Path, Sample]] = []
-    for file in folder.files if path.is_dir() else [path]:
-        with reading(file):
-            if file.suffix == ".csv":
-                found += ((file, sample) for sample in read_table(file, folder) or [])
-            elif file.suffix == ".json":
-                found += ((file, sample) for sample in read_coco(load_json(file), file, folder))
-    if path.is_dir() or path.suffix == ".yaml":
-        found += read_yolo(folder)
-    if not found:
-        raise InvalidInput(f"{path} holds no labels.")
+    """Read a folder, a label file, a zipped export or a manifest, in whichever format it is."""
+    dataset = read_labels(path)
+    if dataset.unmarked:
+        logger.warning(
+            "Left out %d images with no mark, such as %s. If they are empty, put `unmarked: empty` in %s.",
+            len(dataset.unmarked),
+            dataset.unmarked[0].image.name,
+            MANIFEST,
+        )
+    if not dataset.samples:
+        raise InvalidInput(f"{path} holds no labelled image.", _FORMATS)
+    return dataset
+
+
+def read_labels(path: Path | str, originals: Path | None = None) -> Dataset:
+    """Read as `read_dataset` does, leaving unmarked images and an empty result to the caller.
+
+    An image in `originals` stands in for any that has its stem.
+    """
+    return _read(Path(path).expanduser().absolute(), originals, ())
+
+
+def _read(path: Path, originals: Path | None, within: tuple[Path, ...]) -> Dataset:
+    if not path.exists():
+        raise InvalidInput(f"There is no file or folder {path}.")
+    file = _manifest_for(path)
+    if file is None or file.resolve() in within:
+        manifest, parts = Manifest(), [_read_files(path, originals)]
+    else:
+        manifest = Manifest.load(file)
+        own = path.parent if path == file else path
+        named = manifest.paths(file) if own.is_dir() else []
+        parts = [_read(entry, originals, (*within, file.resolve())) for entry in named or [own]]
+    samples = [manifest.apply(sample) for part in parts for sample in part.samples]
+    unmarked = [sample for part in parts for sample in part.unmarked]
+    if manifest.unmarked:
+        samples, unmarked = samples + (unmarked if manifest.unmarked == "empty" else []), []
+    sources = manifest.credits() or [source for part in parts for source in part.sources]
+    merged = merge(Finding(path, sample) for sample in samples)
+    return Dataset([finding.sample for finding in merged], sources, unmarked)
+
+
+def _manifest_for(path: Path) -> Path | None:
+    """The path itself if it is YAML but not YOLO's, or else the manifest in its folder."""
+    if path.is_file() and path.suffix.lower() in _YAML:
+        with reading(path):
+            document = load_yaml(path)
+        if not (isinstance(document, dict) and "names" in document):
+            return path
+    file = (path if path.is_dir() else _root_of(path)) / MANIFEST
+    return file if file.is_file() else None
+
+
+def _root_of(file: Path) -> Path:
+    return file.parent.parent if file.parent.name.lower() in _LABEL_FOLDERS else file.parent
+
+
+def _read_files(path: Path, originals: Path | None) -> Dataset:
+    whole = path.is_dir() or path.suffix.lower() in {".zip", *_YAML}
+    if path.is_dir():
+        outer = Folder(path.parent) if path.name.lower() in _LABEL_FOLDERS else None
+        folder = Folder(path, outer, originals)
+    elif path.suffix.lower() == ".zip":
+        with reading(path):
+            folder = Folder(unpack(path), Folder(path.parent), originals)
+    else:
+        folder = Folder(_root_of(path), None, originals)
+    findings = _read_folder(folder) if whole else _read_each([path], folder, named=True)
+    archives = [file for file in folder.files if file.suffix.lower() == ".zip"] if path.is_dir() else []
+    if not findings and len(archives) == 1:
+        return _read_files(archives[0], originals)
+    completed = merge(_complete(findings, folder, whole))
     return Dataset(
-        [
-            replace(
-                sample,
-                points=tuple(dict.fromkeys(sample.points)),
-                split=sample.split or split_of(file.relative_to(folder.root)),
-            )
-            for file, sample in found
-        ]
+        [finding.sample for finding in completed if not finding.unmarked],
+        [Source(name=path.name if path.is_dir() else f"{path.parent.name}/{path.name}")],
+        [finding.sample for finding in completed if finding.unmarked],
     )
+
+
+def _read_folder(folder: Folder) -> list[Finding]:
+    return [*_read_each(folder.files, folder, named=False), *read_yolo(folder)]
+
+
+def _read_each(files: list[Path], folder: Folder, named: bool) -> list[Finding]:
+    """Read the files that hold labels. One that the user `named`, or that is named for a split, must."""
+    findings: list[Finding] = []
+    voc: dict[Path, Element] = {}
+    layers: list[Path] = []
+    for file in files:
+        suffix = file.suffix.lower()
+        with reading(file):
+            found: list[Finding] | None = []
+            if suffix in _TABLES or (named and suffix == ".txt"):
+                found = _found(file, read_table(file, folder))
+            elif suffix in _LAYERS:
+                layers.append(file)
+            elif suffix == ".json":
+                found = _read_json(file, folder, layers)
+            elif suffix == ".xml" and not file.name.lower().endswith((".aux.xml", ".shp.xml")):
+                found = _read_xml(file, folder, voc)
+            elif named:
+                found = None
+            if found is None and (named or split_of_file(file)):
+                raise InvalidInput("this is in no label format.", _FORMATS)
+        if found is None:
+            logger.warning("Left out %s, which is in no label format.", file)
+        findings += (_with_split_of_file(finding) for finding in found or [])
+    if layers:
+        from cropglass.labels.gis import read_layers  # GDAL takes long to import.
+
+        findings += read_layers(
+            layers, [file for file in folder.files if file.suffix.lower() in _LAYERS], folder
+        )
+    return findings + read_voc(voc, folder)
+
+
+def _read_json(file: Path, folder: Folder, layers: list[Path]) -> list[Finding] | None:
+    match document := load_json(file):
+        case {"images": _, "annotations": _}:
+            return _found(file, read_coco(document, file, folder))
+        case {"type": "FeatureCollection"}:
+            layers.append(file)
+            return []
+        case {"data": dict()}:
+            return _found(file, read_label_studio([document], file, folder))
+        case {"task": dict(task), "result": _}:  # Cloud storage keeps each annotation in a file.
+            return _found(file, read_label_studio([{**task, "annotations": [document]}], file, folder))
+        case [{"data": dict()}, *_]:
+            return _found(file, read_label_studio(document, file, folder))
+        case [{"annotation_id": _}, *_]:
+            raise InvalidInput("this is Label Studio's JSON-MIN, which hides skipped tasks.", "Export JSON.")
+    return None
+
+
+def _read_xml(file: Path, folder: Folder, voc: dict[Path, Element]) -> list[Finding] | None:
+    root = load_xml(file)
+    if root.tag == "annotations":
+        return read_cvat(root, file, folder)
+    if root.tag == "annotation":
+        voc[file] = root
+    return [] if root.tag in {"annotation", "view"} else None  # `View` is Label Studio's config.
+
+
+def _found(file: Path, samples: list[Sample] | None) -> list[Finding] | None:
+    return None if samples is None else [Finding(file, sample) for sample in samples]
+
+
+def _with_split_of_file(finding: Finding) -> Finding:
+    split = finding.sample.split or split_of_file(finding.file)
+    return replace(finding, sample=replace(finding.sample, split=split))
+
+
+def _complete(findings: list[Finding], folder: Folder, whole: bool) -> Iterable[Finding]:
+    """Add what the files around the labels say, and drop second clicks on the very same spot."""
+    listed = listed_splits(folder) if whole else {}
+    for finding in findings:
+        sample = finding.sample
+        split = (
+            sample.split
+            or listed.get(sample.image)
+            or split_of_folder(folder.inside(finding.file).parent)
+            or split_of_folder(folder.inside(sample.image).parent)
+        )
+        sample = replace(sample, points=tuple(dict.fromkeys(sample.points)), split=split)
+        yield replace(finding, sample=with_companions(sample, folder))

@@ -1,4 +1,4 @@
-"""JSON, XML and YAML files, parsed so that a syntax error names its line."""
+"""Text, JSON, XML and YAML files, parsed so that a syntax error names its line."""
 
 import json
 from pathlib import Path
@@ -11,6 +11,11 @@ import yaml
 from cropglass.errors import InvalidInput
 
 _LINE = "{cropglass}line"
+
+
+def load_lines(file: Path) -> list[str]:
+    """A text file's lines, numbered as an editor numbers them."""
+    return file.read_text(encoding="utf-8-sig").split("\n")
 
 
 def load_json(file: Path) -> Any:

@@ -1,18 +1,23 @@
 """The files of a data set, and which image a label file means by a name."""
 
 import os
+import re
 import unicodedata
 import warnings
 from collections import defaultdict
 from functools import cached_property
+from itertools import takewhile
+from operator import eq
 from pathlib import Path, PurePosixPath
 
 from PIL import ExifTags, Image
 
 from cropglass.errors import InvalidInput
 from cropglass.labels.shapes import Frame
+from cropglass.labels.splits import split_of_file, split_of_folder
 
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".heic", ".heif", ".bmp"}
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".heic", ".heif"}
+LESION_MASKS = "lesion_masks"
 
 
 def files_under(root: Path) -> list[Path]:
@@ -44,17 +49,28 @@ def upright_size(image: Path) -> Frame:
     """An image's size after EXIF rotation, from its header alone."""
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(image) as opened:
-            sideways = opened.format != "TIFF" and opened.getexif().get(ExifTags.Base.Orientation, 1) > 4
+            sideways = opened.format != "TIFF" and opened.getexif().get(ExifTags.Base.Orientation) in range(
+                5, 9
+            )
             return Frame(*(opened.size[::-1] if sideways else opened.size))
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
-        raise InvalidInput(f"{image} cannot be read as an image.") from error
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        from cropglass.images import read_picture  # Knows HEIC and deep TIFF, and explains a broken file.
+
+        picture = read_picture(image)
+        return Frame(picture.width, picture.height)
 
 
 class Folder:
-    """Finds images by the names that label files give, which often are paths on another machine."""
+    """Finds images by the names that label files give, which often are paths on another machine.
 
-    def __init__(self, root: Path) -> None:
+    `outer` is searched for names that are not found here. `originals` holds images that stand in for
+    any with the same stem, because the labelling tool was given a preview of each.
+    """
+
+    def __init__(self, root: Path, outer: "Folder | None" = None, originals: Path | None = None) -> None:
         self.root = root
+        self._outer = outer
+        self._originals = {fold(path.stem): path for path in files_under(originals)} if originals else {}
         self._frames: dict[Path, Frame] = {}
 
     @cached_property
@@ -63,24 +79,40 @@ class Folder:
         return files_under(self.root)
 
     @cached_property
-    def _images(self) -> dict[str, list[Path]]:
+    def images(self) -> list[Path]:
+        """Every image but the lesion masks."""
+        return [path for path in self.files if is_image(path) and LESION_MASKS not in self.inside(path).parts]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
         index = defaultdict(list)
-        for path in filter(is_image, self.files):
+        for path in self.images:
             index[fold(path.name)].append(path)
             index[fold(path.stem)].append(path)
         return index
 
+    @cached_property
+    def _by_path(self) -> dict[str, Path]:
+        return {fold(self.inside(path).as_posix()): path for path in self.files}
+
+    def inside(self, path: Path) -> PurePosixPath:
+        """The part of a path that is below this folder, or only the name of a file that lies elsewhere."""
+        depth = len(self.root.parts)
+        return PurePosixPath(*path.parts[depth:] if path.parts[:depth] == self.root.parts else [path.name])
+
     def find(self, name: str, label_file: Path) -> Path | None:
         """The image with that name, with or without its suffix, or None."""
         given = PurePosixPath(name.strip().replace("\\", "/"))
+        if original := self._originals.get(fold(given.stem)):
+            return original
         for base in (label_file.parent, self.root):
-            if os.path.isfile(base / given):  # noqa: PTH113, since Path.is_file raises on an overlong name
+            if os.path.isfile(base / given):  # noqa: PTH113 (Path.is_file raises on an overlong name)
                 return Path(os.path.normpath(base / given))
         ranked = defaultdict(list)
-        for path in self._images.get(fold(given.name), []):
-            ranked[self._likeness(path, given, label_file)].append(path)
+        for path in self._by_name.get(fold(given.name), []):
+            ranked[_likeness(path, given, label_file)].append(path)
         if not ranked:
-            return None
+            return self._outer.find(name, label_file) if self._outer else None
         best = ranked[max(ranked)]
         if len(best) > 1:
             raise InvalidInput(f"{name!r} could be {best[0]} or {best[1]}.", "Give its folder as well.")
@@ -91,9 +123,26 @@ class Folder:
         if found := self.find(name, label_file):
             return found
         raise InvalidInput(
-            f"there is no image {name[:200]!r} under {self.root}.",
+            f"there is no image {name[:200]!r} under {(self._outer or self).root}.",
             "Put the images beside the labels, or name the folder that holds both.",
         )
+
+    def companion(self, image: Path, kind: str, suffix: str) -> Path | None:
+        """An image's file in the nearest folder called `kind`, which mirrors the folder of images.
+
+        So `train/images/a.jpg` has `train/KIND/a.txt`, and `images/train/a.jpg` has `KIND/train/a.txt`.
+        """
+        parts = self.inside(image).with_suffix(suffix).parts
+        for depth in reversed(range(len(parts))):
+            above, below = parts[:depth], parts[depth:]
+            for rest in (below, below[1:]):
+                if found := self._by_path.get(fold("/".join((*above, kind, *rest)))):
+                    return found
+        return None
+
+    def beside(self, image: Path, suffix: str) -> Path | None:
+        """The file that differs from an image in its suffix alone."""
+        return self._by_path.get(fold(str(self.inside(image).with_suffix(suffix))))
 
     def frame(self, image: Path) -> Frame:
         """An image's upright size."""
@@ -101,14 +150,13 @@ class Folder:
             self._frames[image] = upright_size(image)
         return self._frames[image]
 
-    def _likeness(self, path: Path, given: PurePosixPath, label_file: Path) -> tuple[int, int, bool]:
-        """Rank by trailing folders shared with the name, then by nearness to the label file."""
-        folders = [fold(part) for part in path.parent.parts]
-        stated = [fold(part) for part in given.parent.parts]
-        tail = os.path.commonprefix([folders[::-1], stated[::-1]])
-        words = {fold(part) for part in label_file.with_suffix("").parts}
-        return (
-            len(tail),
-            len(words.intersection(folders)),
-            any("mask" in part for part in folders[-1:]) is False,
-        )
+
+def _likeness(path: Path, given: PurePosixPath, label_file: Path) -> tuple[int, int, bool]:
+    """Rank by the last folders shared with the name, then by kinship to the label file; masks come last."""
+    folders = [fold(part) for part in path.parent.parts]
+    stated = [fold(part) for part in given.parent.parts]
+    tail = list(takewhile(bool, map(eq, reversed(folders), reversed(stated))))
+    kin = len({fold(part) for part in label_file.parent.parts}.intersection(folders))
+    if (split := split_of_file(label_file)) and split == split_of_folder(path.parent):
+        kin += 1
+    return len(tail), kin, not re.search("mask|segmentation", path.parent.name, re.IGNORECASE)

@@ -15,6 +15,7 @@ SPLITS: dict[str, Split] = {
     "test": "test",
     "testing": "test",
 }
+_FILLERS = {"annotations", "data", "images", "labels", "obj", "set", "split"}
 
 
 def parse_split(text: str | None) -> Split | None:
@@ -25,10 +26,19 @@ def parse_split(text: str | None) -> Split | None:
     return SPLITS.get(word)
 
 
-def split_of(path: PurePath) -> Split | None:
-    """The split named by the innermost part of a path that names one, as `instances_val2017.json` does."""
-    for part in reversed(path.parts):
-        named = {SPLITS[word] for word in re.findall("[a-z]+", part.lower()) if word in SPLITS}
-        if len(named) == 1:
-            return named.pop()
+def split_of_file(file: PurePath) -> Split | None:
+    """The split in the name of a file that labels many images, as in `instances_val2017.json`."""
+    named = {SPLITS[word] for word in _words(file.stem) if word in SPLITS}
+    return named.pop() if len(named) == 1 else None
+
+
+def split_of_folder(folder: PurePath) -> Split | None:
+    """The split of the innermost folder that is named for one: `val2017` is, but `test plots` is not."""
+    for part in reversed(folder.parts):
+        if split := SPLITS.get("".join(word for word in _words(part) if word not in _FILLERS)):
+            return split
     return None
+
+
+def _words(name: str) -> list[str]:
+    return re.findall("[a-z]+", name.lower())

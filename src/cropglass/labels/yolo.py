@@ -1,63 +1,97 @@
 """YOLO: a text file for each image, with a box or a polygon on each line, in shares of the image's size."""
 
-import os
-from pathlib import Path
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from cropglass.errors import InvalidInput
-from cropglass.labels.dataset import LabelledBox, Sample
-from cropglass.labels.documents import load_yaml
+from cropglass.labels.dataset import LabelledBox, Sample, Split
+from cropglass.labels.documents import load_lines, load_yaml
 from cropglass.labels.faults import reading
-from cropglass.labels.folder import Folder, fold, is_image
+from cropglass.labels.findings import Finding
+from cropglass.labels.folder import Folder
 from cropglass.labels.shapes import Frame, bounds, number
+from cropglass.labels.splits import SPLITS
 
 NAME_LISTS = {"classes.txt", "obj.names", "classes.names", "_darknet.labels"}
 
 
-def read_yolo(folder: Folder) -> list[tuple[Path, Sample]]:
-    """Each label file with its sample."""
-    texts = {fold(str(file)): file for file in folder.files if file.suffix.lower() == ".txt"}
-    pairs = []
-    for image in filter(is_image, folder.files):
-        if file := next((texts[key] for key in map(fold, _label_paths(image)) if key in texts), None):
-            pairs.append((file, image))
-    if not pairs:
-        return []
-    names = _class_names(folder)
-    return [(file, Sample(image, boxes=_boxes(file, image, folder, names))) for file, image in pairs]
+@dataclass(frozen=True)
+class _Config:
+    """What data.yaml, or a plain list of class names, says."""
+
+    names: dict[str, str] | None = None
+    has_keypoints: bool = False
+    folders: list[tuple[Split, tuple[str, ...]]] = field(default_factory=list)
+
+    def split(self, image: Path) -> Split | None:
+        """Paths in data.yaml are often another machine's, so the longest shared ending decides."""
+        parts = image.parent.parts
+        for length in range(len(parts), 0, -1):
+            if found := [split for split, stated in self.folders if stated[-length:] == parts[-length:]]:
+                return found[0] if len(set(found)) == 1 else None
+        return None
 
 
-def _label_paths(image: Path) -> list[str]:
-    """Under `labels` in place of the innermost `images`, or beside the image."""
-    beside = str(image.with_suffix(".txt"))
-    head, found, tail = fold(beside).rpartition(f"{os.sep}images{os.sep}")
-    return [os.sep.join([head, "labels", tail]), beside] if found else [beside]  # noqa: PTH118
+def read_yolo(folder: Folder) -> list[Finding]:
+    """The images that have a label file, and as unmarked their neighbours that have none."""
+    owners: dict[Path, Path] = {}
+    for image in folder.images:
+        file = folder.companion(image, "labels", ".txt") or folder.beside(image, ".txt")
+        if file and owners.setdefault(file, image) != image:
+            raise InvalidInput(f"{file} could label {owners[file]} or {image}.", "Rename or remove one.")
+    configs = _configs(folder) if owners else {}
+    findings = []
+    for file, image in owners.items():
+        nearest = next((configs[parent] for parent in file.parents if parent in configs), None)
+        config = nearest or next(iter(configs.values()), _Config())
+        sample = Sample(image, boxes=_boxes(file, image, folder, config), split=config.split(image))
+        findings.append(Finding(file, sample))
+    labelled = set(owners.values())
+    parents = {image.parent for image in labelled}
+    bare = [image for image in folder.images if image.parent in parents and image not in labelled]
+    return findings + [Finding(image, Sample(image), unmarked=True) for image in bare]
 
 
-def _class_names(folder: Folder) -> dict[str, str] | None:
+def _configs(folder: Folder) -> dict[Path, _Config]:
+    configs = {}
     for file in folder.files:
         with reading(file):
-            names: Any = None
-            if file.suffix.lower() in {".yaml", ".yml"} and isinstance(document := load_yaml(file), dict):
-                names = document.get("names")
-            elif file.name.lower() in NAME_LISTS:
-                names = file.read_text(encoding="utf-8-sig").strip().splitlines()
-            if isinstance(names, list):
-                names = dict(enumerate(names))
-            if isinstance(names, dict):
-                return {str(index): str(name).strip() for index, name in names.items()}
-    return None
+            if file.name.lower() in NAME_LISTS:
+                configs.setdefault(file.parent, _Config(_names([n for n in load_lines(file) if n.strip()])))
+            elif file.suffix.lower() in {".yaml", ".yml"}:
+                document = load_yaml(file)
+                if isinstance(document, dict) and "names" in document:
+                    configs[file.parent] = _config(document)
+    return configs
 
 
-def _boxes(file: Path, image: Path, folder: Folder, names: dict[str, str] | None) -> tuple[LabelledBox, ...]:
+def _config(document: dict[str, Any]) -> _Config:
+    folders = [
+        (SPLITS[key], PurePosixPath(str(path).replace("\\", "/")).parts)
+        for key, paths in document.items()
+        if key in SPLITS
+        for path in (paths if isinstance(paths, list) else [paths])
+    ]
+    return _Config(_names(document["names"]), "kpt_shape" in document, folders)
+
+
+def _names(names: Any) -> dict[str, str]:
+    if isinstance(names, list):
+        names = dict(enumerate(names))
+    if not isinstance(names, dict):
+        raise InvalidInput("`names` is not a list of class names.")
+    return {str(index): str(name).strip() for index, name in names.items()}
+
+
+def _boxes(file: Path, image: Path, folder: Folder, config: _Config) -> tuple[LabelledBox, ...]:
     with reading(file):
-        frame = folder.frame(image)
-        lines = file.read_text(encoding="utf-8-sig").splitlines()
+        frame, lines = folder.frame(image), load_lines(file)
     boxes = []
     for line, text in enumerate(lines, 1):
-        if words := text.split():
+        if words := text.partition("#")[0].split():
             with reading(file, line):
-                boxes.append(_box(words, frame, names))
+                boxes.append(_box(words[:5] if config.has_keypoints else words, frame, config.names))
     return tuple(boxes)
 
 

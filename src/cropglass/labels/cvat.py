@@ -1,0 +1,82 @@
+"""CVAT for images 1.1."""
+
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from cropglass.errors import InvalidInput
+from cropglass.labels.dataset import LabelledBox, Sample
+from cropglass.labels.documents import line_of
+from cropglass.labels.faults import reading
+from cropglass.labels.findings import Finding
+from cropglass.labels.folder import Folder
+from cropglass.labels.shapes import Frame, Point, bounds, number, turned
+from cropglass.labels.splits import SPLITS
+from cropglass_client.schemas import Box
+
+PREDICTIONS = "predictions"
+"""An element of `<meta>` that marks a file as a model's guesses. CVAT's exports never have it."""
+
+_AREAS = {"box", "polygon", "ellipse", "mask"}
+
+
+def read_cvat(root: Element, file: Path, folder: Folder) -> list[Finding]:
+    """The samples under `<annotations>`. An image with neither a shape nor a tag is unmarked."""
+    if root.find(f"meta/{PREDICTIONS}") is not None:
+        return []
+    if root.find("track") is not None:
+        raise InvalidInput("this is CVAT's format for video.", "Export it as CVAT for images 1.1.")
+    return [_image(element, file, folder) for element in root.iterfind("image")]
+
+
+def _image(element: Element, file: Path, folder: Folder) -> Finding:
+    with reading(file, line_of(element)):
+        image = folder.image(element.get("name", ""), file)
+        frame = folder.frame(image)
+        frame.expect(*(number(element.get(side, "0"), side) for side in ("width", "height")))
+    points: list[Point] = []
+    boxes: list[LabelledBox] = []
+    for shape in element:
+        with reading(file, line_of(shape)):
+            if shape.tag == "points":
+                points += (frame.point(x, y) for x, y in _pairs(shape))
+            elif shape.tag in _AREAS:
+                boxes.append(_box(shape, frame))
+            elif shape.tag != "tag":
+                raise InvalidInput(f"a {shape.tag} marks no plant.", "Use points, boxes or polygons.")
+    caption = element.findtext("tag/attribute[@name='caption']", "").strip() or None
+    split = SPLITS.get(element.get("subset", "").lower())
+    return Finding(
+        file, Sample(image, tuple(points), tuple(boxes), split, caption), unmarked=len(element) == 0
+    )
+
+
+def _pairs(shape: Element) -> list[Point]:
+    pairs = [pair.partition(",") for pair in shape.get("points", "").strip().rstrip(";").split(";")]
+    return [(number(x, "x"), number(y, "y")) for x, _, y in pairs]
+
+
+def _box(shape: Element, frame: Frame) -> LabelledBox:
+    x0, y0, x1, y1 = extent = _extent(shape)
+    xyxy = turned(extent, number(shape.get("rotation", "0"), "rotation"), ((x0 + x1) / 2, (y0 + y1) / 2))
+    crop, sentence = (
+        shape.findtext(f"attribute[@name='{name}']", "").strip() for name in ("crop", "sentence")
+    )
+    return LabelledBox(
+        frame.box(xyxy), shape.get("label", "").strip() or "plant", crop or None, sentence or None
+    )
+
+
+def _extent(shape: Element) -> Box:
+    def numbers(*names: str) -> list[float]:
+        return [number(shape.get(name), name) for name in names]
+
+    if shape.tag == "polygon":
+        return bounds([value for pair in _pairs(shape) for value in pair])
+    if shape.tag == "ellipse":
+        x, y, across, down = numbers("cx", "cy", "rx", "ry")
+        return x - across, y - down, x + across, y + down
+    if shape.tag == "mask":
+        x, y, width, height = numbers("left", "top", "width", "height")
+        return x, y, x + width, y + height
+    x0, y0, x1, y1 = numbers("xtl", "ytl", "xbr", "ybr")
+    return x0, y0, x1, y1

@@ -1,0 +1,51 @@
+"""What the readers find, merged into one sample for each image."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean
+
+from cropglass.errors import InvalidInput
+from cropglass.labels.dataset import Sample
+from cropglass.labels.shapes import EDGE_SLACK
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A sample, and the file that labels it."""
+
+    file: Path
+    sample: Sample
+    unmarked: bool = False
+
+
+def merge(findings: Iterable[Finding]) -> list[Finding]:
+    """Keep each image once. Two exports of the same labels may share a folder, but two opinions may not."""
+    kept: dict[Path, Finding] = {}
+    for finding in sorted(findings, key=lambda finding: finding.unmarked):
+        new = finding.sample
+        first = kept.setdefault(new.image, finding)
+        if first is finding or finding.unmarked:
+            continue
+        old = first.sample
+        files = (
+            f"twice in {first.file}" if first.file == finding.file else f"in {first.file} and {finding.file}"
+        )
+        if not _agree(old, new):
+            raise InvalidInput(
+                f"{new.image} is labelled differently {files}.", "Keep one, or name the file to read."
+            )
+        if old.split and new.split and old.split != new.split:
+            raise InvalidInput(f"{new.image} is in {old.split} and in {new.split}, {files}.", "Keep one.")
+        kept[new.image] = replace(first, sample=replace(old, split=old.split or new.split))
+    return list(kept.values())
+
+
+def _agree(old: Sample, new: Sample) -> bool:
+    if len(old.centres) != len(new.centres):
+        return False
+    if old.boxes and new.boxes and sorted(b.label for b in old.boxes) != sorted(b.label for b in new.boxes):
+        return False
+    means = ([fmean(axis) for axis in zip(*sample.centres, strict=True)] for sample in (old, new))
+    return math.dist(*means) <= EDGE_SLACK
