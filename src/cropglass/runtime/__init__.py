@@ -2,5 +2,16 @@
 
 from cropglass.runtime.backends import Forward, accelerate, eager
 from cropglass.runtime.hardware import choose_device, usable_cores
+from cropglass.runtime.int8 import Ranges, measure_ranges, quantised, split_ranges
 
-__all__ = ["Forward", "accelerate", "choose_device", "eager", "usable_cores"]
+__all__ = [
+    "Forward",
+    "Ranges",
+    "accelerate",
+    "choose_device",
+    "eager",
+    "measure_ranges",
+    "quantised",
+    "split_ranges",
+    "usable_cores",
+]

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from cropglass.runtime.int8 import Ranges
+
 Forward = Callable[[Tensor], tuple[Tensor, ...]]
 """uint8 [B, C, H, W] on any device in; tensors with B first, on the model's device, out. Thread-safe."""
 
@@ -28,12 +30,14 @@ def accelerate(
     cache_key: str,
     max_batch: int,
     any_size: bool = False,
+    ranges: Ranges | None = None,
 ) -> Forward:
     """Prepare a module's tuned forward pass, and warm it. The module itself is left as it is.
 
     The module takes one uint8 [B, C, H, W] tensor, casts it to its own parameters' dtype, and returns a
     tuple of tensors with B first. Batches may have any length, and are run `max_batch` at a time.
     Images have the size of `example`, unless `any_size` is set. `cache_key` labels the converted model.
+    With `ranges`, a CPU runs the layers that they cover in eight bits.
     """
     if device.type == "cuda":
         from cropglass.runtime.cuda import CudaForward
@@ -41,4 +45,4 @@ def accelerate(
         return CudaForward(module, example, device, max_batch=max_batch)
     from cropglass.runtime.cpu import CpuForward
 
-    return CpuForward(module, example, cache_key=cache_key, any_size=any_size)
+    return CpuForward(module, example, cache_key=cache_key, any_size=any_size, ranges=ranges or {})
