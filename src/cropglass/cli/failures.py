@@ -27,8 +27,9 @@ def explain(error: Exception) -> str | None:
     from pydantic import ValidationError
 
     from cropglass.errors import CropglassError
+    from cropglass_client import ClientError
 
-    if isinstance(error, CropglassError):
+    if isinstance(error, CropglassError | ClientError):
         return str(error)
     if isinstance(error, ValidationError):
         return " ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}." for fault in error.errors())

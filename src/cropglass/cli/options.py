@@ -9,3 +9,8 @@ Device = Annotated[
     typer.Option(envvar="CROPGLASS_DEVICE", help="Where to compute. auto takes a GPU if there is one."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, one object per line.")]
+Server = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="Send the work to this server, with the key in CROPGLASS_API_KEY."),
+]
+Version = Annotated[int | None, typer.Option(min=1, help="Default: the promoted version.")]

@@ -1,0 +1,58 @@
+"""`cropglass count`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from cropglass.cli.options import AsJson, Device, Server
+
+
+def count(
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT", help="Images, folders or mosaics.")],
+    model: Annotated[str, Option(metavar="NAME", help="The counter: see `cropglass models list`.")],
+    out: Annotated[
+        Path | None, Option(file_okay=False, help="Folder for overlays or a field's files.")
+    ] = None,
+    gsd_cm: Annotated[float | None, Option(help="Ground size of a pixel. A GeoTIFF states its own.")] = None,
+    force: Annotated[bool, Option("--force", help="Count imagery that the model would refuse.")] = False,
+    density: Annotated[bool, Option(help="Images: put the density map in the JSON and the overlay.")] = True,
+    peak_threshold: Annotated[float | None, Option(help="Images: lowest peak kept, from 0 to 1.")] = None,
+    peak_distance: Annotated[float | None, Option(help="Images: fewest pixels between peaks.")] = None,
+    blocks: Annotated[
+        Path | None,
+        Option(exists=True, help="Mosaics: boundaries, as GeoJSON, GeoPackage, KML or shapefile."),
+    ] = None,
+    name_field: Annotated[str | None, Option(help="Mosaics: the attribute that names a block.")] = None,
+    blocks_crs: Annotated[str | None, Option(help="Mosaics: as EPSG:32604, if --blocks states none.")] = None,
+    expected_per_ha: Annotated[float | None, Option(help="Mosaics: plants set per hectare.")] = None,
+    white_level: Annotated[float | None, Option(help="Mosaics: white, in 16-bit or float values.")] = None,
+    server: Server = None,
+    device: Device = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Count the plants in images, or in a whole field's mosaic."""
+    from cropglass.cli.count_run import CountRun
+    from cropglass.cli.inputs import find_inputs
+    from cropglass_client.field_schemas import FieldOptions
+    from cropglass_client.schemas import CountOptions
+
+    image_options = CountOptions(
+        gsd_cm=gsd_cm,
+        force=force,
+        density=density and (as_json or out is not None),  # Words alone have no use for it.
+        peak_threshold=peak_threshold,
+        peak_distance=peak_distance,
+    )
+    field_options = FieldOptions(
+        gsd_cm=gsd_cm,
+        force=force,
+        name_field=name_field,
+        blocks_crs=blocks_crs,
+        expected_per_ha=expected_per_ha,
+        white_level=white_level,
+    )
+    run = CountRun(model, image_options, field_options, blocks, out, server, device, as_json)
+    if not run.count(find_inputs(inputs, out)):
+        raise typer.Exit(1)

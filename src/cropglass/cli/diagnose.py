@@ -1,0 +1,85 @@
+"""`cropglass diagnose`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cropglass.cli.options import AsJson, Device, Server
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from cropglass_client.schemas import DiagnoseOptions, Diagnosis, Problem
+
+_TUNE_FROM = 12  # Fewer photos do not repay preparing the tuned path.
+_OVERLAY_SIDE = 1200
+
+
+def diagnose(
+    photos: Annotated[list[Path], typer.Argument(metavar="PHOTO", help="Photos, or folders of them.")],
+    model: Annotated[str, typer.Option(metavar="NAME", help="The diagnoser.")] = "leaves",
+    crop: Annotated[str | None, typer.Option(help="Consider only this crop's conditions.")] = None,
+    min_score: Annotated[float | None, typer.Option(help="Lowest score kept. Default: the model's.")] = None,
+    out: Annotated[Path | None, typer.Option(file_okay=False, help="Save overlays in this folder.")] = None,
+    server: Server = None,
+    device: Device = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Find and describe the leaves in photos."""
+    from collections import Counter
+
+    from cropglass.cli.inputs import find_inputs
+    from cropglass.cli.printing import printed
+    from cropglass.overlay import draw_diagnosis
+    from cropglass_client.schemas import DiagnoseOptions, Problem
+
+    options = DiagnoseOptions(crop=crop, min_score=min_score)
+    inputs = find_inputs(photos, out)
+    paths = [photo.path for photo in inputs]
+    answers = _on_server(paths, model, options, server) if server else _here(paths, model, options, device)
+    words = None if as_json else _describe
+    shown = printed(inputs, answers, describe=words, draw=draw_diagnosis, out=out, at_least=_OVERLAY_SIDE)
+    tally = Counter("failed" if isinstance(answer, Problem) else answer.status for answer in shown)
+    if len(inputs) > 1 and not as_json:
+        counts = ", ".join(f"{number:,} {status.replace('_', ' ')}" for status, number in tally.most_common())
+        typer.echo(f"{len(inputs):,} photos: {counts}")
+    if tally["failed"]:
+        raise typer.Exit(1)
+
+
+def _here(
+    paths: list[Path], name: str, options: "DiagnoseOptions", device_name: str
+) -> "Iterator[Diagnosis | Problem]":
+    from cropglass.cli.answers import answer_here, stored_model
+
+    model = stored_model(name, "diagnoser")  # Before torch, so that a wrong name is refused at once.
+
+    from cropglass.diagnosis.diagnoser import Diagnoser
+    from cropglass.runtime import choose_device
+
+    device = choose_device(device_name)
+    diagnoser = Diagnoser(model, device, tuned=len(paths) >= _TUNE_FROM)
+    return answer_here(
+        paths, lambda batch: diagnoser.diagnose(batch, [options] * len(batch)), device, diagnoser.input_size
+    )
+
+
+def _on_server(
+    paths: list[Path], name: str, options: "DiagnoseOptions", url: str
+) -> "Iterator[Diagnosis | Problem]":
+    from cropglass.cli.answers import answer_remotely
+    from cropglass_client import Client
+
+    with Client(url) as api:
+        yield from answer_remotely(paths, lambda chunk: api.diagnose_many(chunk, name, **dict(options)))
+
+
+def _describe(diagnosis: "Diagnosis") -> str:
+    lines = [f"{diagnosis.status.replace('_', ' ')}. {diagnosis.caption}"]
+    if diagnosis.reason and diagnosis.reason not in diagnosis.caption:
+        lines.append(diagnosis.reason)
+    for region in diagnosis.regions:
+        box = ", ".join(f"{edge:.0f}" for edge in region.box)
+        lines.append(f"{region.score:4.0%} {region.label} at [{box}]: {region.sentence}")
+    return "\n  ".join(lines)
