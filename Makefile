@@ -1,0 +1,40 @@
+# Every target installs what it needs into .venv first. Pass options on as ARGS="...".
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: serve test lint bench loadtest drill install
+
+serve: $(VENV)/.server
+	exec $(BIN)/cropglass serve $(ARGS)
+
+test: $(VENV)/.dev
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+loadtest: $(VENV)/.server
+	$(BIN)/python -m loadtests $(ARGS)
+
+drill: $(VENV)/.server
+	$(BIN)/python benchmarks/replicas/drill.py $(ARGS)
+
+install: $(VENV)/.server
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.server: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable .
+	@touch $@
+
+$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable ".[$*]"
+	@touch $@ $(VENV)/.server
