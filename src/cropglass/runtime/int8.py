@@ -19,6 +19,7 @@ Ranges = Mapping[str, Tensor]
 
 _PREFIX = "ranges."
 _TINY = 1e-8
+_HEADROOM = 0.15  # Clipping an unseen image's extremes costs far more than a coarser step.
 
 
 @torch.no_grad()
@@ -66,6 +67,8 @@ def quantised(module: nn.Module, ranges: Ranges) -> nn.Module:
         name = key.removeprefix(_PREFIX)
         layer = module.get_submodule(name)
         low, high, mean = measured.to(next(layer.parameters()).device).view(3, -1)
+        low = torch.where(low < 0, low - _HEADROOM * (mean - low), low)
+        high = high + _HEADROOM * (high - mean)
         if isinstance(layer, nn.Conv2d):
             module.set_submodule(name, _convolution(layer, low, high, mean))
         else:
