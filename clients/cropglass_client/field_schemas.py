@@ -10,6 +10,15 @@ from cropglass_client.schemas import Problem
 JobState = Literal["queued", "running", "done", "failed", "cancelled"]
 AlertKind = Literal["low_density", "image_quality"]
 
+RESULT_FILES = {
+    "density.tif": "image/tiff",
+    "plants.gpkg": "application/geopackage+sqlite3",
+    "blocks.csv": "text/csv",
+    "alerts.geojson": "application/geo+json",
+    "report.html": "text/html",
+}
+"""A field's files, with their media types."""
+
 
 class FieldOptions(BaseModel):
     """How to count a field."""

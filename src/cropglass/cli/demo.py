@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from cropglass.cli.options import Device
+
 Seed = Annotated[int, typer.Option(min=0, help="The same seed draws the same field.")]
 
 
@@ -26,5 +28,24 @@ def simulate(
         print(*SimulatedField(plants, seed).write(out), sep="\n")
 
 
-def demo() -> None:
-    """Count a simulated pineapple field and write its report."""
+def demo(
+    out: Annotated[Path, typer.Option(help="The folder to write to.", file_okay=False)] = Path(
+        "cropglass-demo"
+    ),
+    seed: Seed = 0,
+    device: Device = "auto",
+) -> None:
+    """Draw a simulated pineapple field, count it, and print its report's path."""
+    from cropglass.cli.answers import stored_model
+    from cropglass.cli.field import count_mosaic, show
+    from cropglass.field.simulator import PLANTS_PER_HA, SimulatedField
+    from cropglass_client.field_schemas import FieldOptions
+
+    model = stored_model("pineapple-sim", "counter")
+    field = SimulatedField(seed=seed)
+    mosaic, blocks = field.write(out)
+    typer.echo(f"Drew a simulated field of {len(field.points):,} flowering pineapple plants. Counted:")
+    options = FieldOptions(expected_per_ha=PLANTS_PER_HA)
+    show(count_mosaic(mosaic, model, blocks=blocks, out=out, options=options, device=device))
+    typer.echo("A simulated field is no evidence about real pineapple. Its report:")
+    typer.echo((out / "report.html").resolve())

@@ -1,0 +1,72 @@
+"""A field's inputs, checked against each other before any counting starts."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from cropglass.counting.design import COARSE, coarseness, working_scale
+from cropglass.errors import InvalidInput
+from cropglass.field.boundaries import Block, read_blocks
+from cropglass.field.ground import Ground
+from cropglass.field.mosaic import Mosaic, Scale
+from cropglass_client.field_schemas import FieldOptions
+from cropglass_client.schemas import Card
+
+
+@dataclass(frozen=True)
+class Field:
+    """A mosaic and its blocks, which are known to suit each other and the model."""
+
+    name: str
+    mosaic: Mosaic
+    ground: Ground
+    scale: Scale
+    blocks: list[Block]
+    options: FieldOptions
+    warnings: list[str]
+
+    @classmethod
+    def check(
+        cls,
+        mosaic: Mosaic,
+        boundaries: Path | None,
+        card: Card,
+        options: FieldOptions,
+        name: str | None = None,
+    ) -> Self:
+        """Refuse whatever can be refused without the counter."""
+        if mosaic.bands < len(card.bands):
+            raise InvalidInput(
+                f"{card.name} needs the bands {', '.join(card.bands)}, but the mosaic has {mosaic.bands}.",
+                "Export it with those bands, or choose another model.",
+            )
+        ground = mosaic.ground
+        if ground.pixel_m is not None:
+            across, down = (100 * side for side in ground.pixel_m)
+        elif options.gsd_cm:
+            across = down = options.gsd_cm
+            ground = replace(ground, pixel_m=(across / 100, down / 100))
+        else:
+            raise InvalidInput(
+                "The mosaic states neither its position nor the ground size of its pixels.",
+                "Export it as a GeoTIFF with a CRS, or give `gsd_cm`.",
+            )
+        own_cm = (across * down) ** 0.5
+        gsd_cm = options.gsd_cm or own_cm
+        scale_x, scale_y = (
+            working_scale(card, side * gsd_cm / own_cm, force=options.force)
+            if card.gsd_cm
+            else working_scale(card, None) * round(side / own_cm, 1)  # It still wants square pixels.
+            for side in (across, down)
+        )
+        notes = {
+            "The mosaic is not tied to the Earth, so the files use its own axes.": ground.crs is None,
+            f"{card.name} has no known resolution, so the mosaic was counted at its own.": not card.gsd_cm,
+            f"The mosaic's {gsd_cm:.3g} cm pixels are much coarser than {card.name} learnt from.": (
+                coarseness(card.gsd_cm, gsd_cm) > COARSE
+            ),
+            f"The value {mosaic.white_level:g} was taken as white throughout.": mosaic.white_level != 255,
+        }
+        blocks = read_blocks(boundaries, mosaic, options) if boundaries else []
+        warnings = [note for note, holds in notes.items() if holds]
+        return cls(name or mosaic.path.name, mosaic, ground, (scale_x, scale_y), blocks, options, warnings)

@@ -1,0 +1,20 @@
+"""A counter in this process, as the engine of a field's count."""
+
+import math
+from functools import partial
+
+from cropglass.counting.counter import Counter
+from cropglass.field.remote import read_here
+from cropglass.field.stream import Engine
+from cropglass.runtime import choose_device, usable_cores
+from cropglass.store import StoredModel
+
+# Working pixels from which the time to prepare the tuned path is repaid.
+TUNE_FROM = {"cpu": 12e6, "cuda": 20e9}
+
+
+def local_engine(model: StoredModel, device: str = "auto", pixels: float = math.inf) -> Engine:
+    """Load a counter for a job of about that many working pixels."""
+    chosen = choose_device(device)
+    counter = Counter(model, chosen, tuned=pixels >= TUNE_FROM[chosen.type])
+    return Engine(model.card, partial(read_here, counter), threads=min(8, usable_cores() + 1))

@@ -1,0 +1,106 @@
+"""Walk a mosaic window by window. Reading, counting and storing overlap, and nothing stored is redone."""
+
+import hashlib
+import shutil
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from cropglass.counting.calibration import Calibration
+from cropglass.counting.design import HALO, Design
+from cropglass.counting.reading import Reading
+from cropglass.errors import InvalidInput
+from cropglass.field.ahead import map_ahead
+from cropglass.field.mosaic import Box, Mosaic
+from cropglass.field.survey import GRAIN, Piece, Survey
+from cropglass_client.schemas import Card
+
+FORMAT = 1  # of stored pieces
+SWATH = 10  # windows across: the file's tiles under one row of them stay decoded for the next row's halo
+PROBES = 24
+
+
+@dataclass(frozen=True)
+class Engine:
+    """A counter, in this process or behind a server, and how best to feed it."""
+
+    card: Card
+    read: Callable[[np.ndarray, np.ndarray | None, Box], Reading]
+    """Takes uint8 [H, W, bands], the imaged pixels and the core among them."""
+    threads: int = 3
+    window: int = 1408
+    """Working pixels on a side of a core, a multiple of `GRAIN`."""
+
+
+class Stream:
+    """The pieces of one survey, which are kept under `scratch` until it is cleared."""
+
+    def __init__(self, mosaic: Mosaic, survey: Survey, engine: Engine, scratch: Path) -> None:
+        self._mosaic, self._survey, self._engine = mosaic, survey, engine
+        self._design = Design.of(engine.card)
+        self.cores = self._plan()
+        file = mosaic.path.stat()
+        inputs = (file.st_size, file.st_mtime_ns, mosaic.white_level, survey.scale, self.cores[0])
+        identity = f"{FORMAT} {inputs} {engine.card.model_dump_json()}"
+        self._folder = scratch / f"pieces-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+        for stale in set(scratch.glob("pieces-*")) - {self._folder}:
+            shutil.rmtree(stale)
+
+    def refuse_foreign(self, calibration: Calibration) -> None:
+        """Look at a few scattered places, so that the wrong model is refused before the long count."""
+        boxes = self._mosaic.scattered(3 * GRAIN, self._survey.scale)
+        pieces = (piece for box in boxes if (piece := self._measure(box)))
+        familiar = foreign = 0
+        for piece in islice(pieces, PROBES):
+            novelty = piece.cells.novelty[piece.cells.novelty > 0]
+            if novelty.size and calibration.is_foreign(float(np.median(novelty))):
+                foreign += 1
+            elif novelty.size and (familiar := familiar + 1) == 2:
+                return
+        if foreign > 2 * familiar:
+            raise InvalidInput(
+                f"The mosaic looks nothing like the imagery that {self._engine.card.name} learnt from.",
+                "Check the model's name and the bands' order, or use `force` to count anyway.",
+            )
+
+    def pieces(self) -> Generator[tuple[Box, Piece | None], None, None]:
+        """Each core with its piece, which is None where nothing is imaged."""
+        return map_ahead(lambda core: (core, self._piece(core)), self.cores, self._engine.threads)
+
+    def _plan(self) -> list[Box]:
+        width, height = self._survey.size
+        wide = tall = self._engine.window
+        swath = SWATH * wide
+        if rows := self._mosaic.band_rows:  # A strip spans the file, so finish with it while it is decoded.
+            fitting = int(rows * self._survey.scale[1]) - 2 * HALO
+            tall, swath = min(tall, max(GRAIN, fitting // GRAIN * GRAIN)), width
+        return [
+            (left, top, min(left + wide, width), min(top + tall, height))
+            for start in range(0, width, swath)
+            for top in range(0, height, tall)
+            for left in range(start, min(start + swath, width), wide)
+        ]
+
+    def _piece(self, core: Box) -> Piece | None:
+        path = self._folder / f"{core[0]}-{core[1]}.npz"
+        piece = Piece.load(path)
+        if piece is None and (piece := self._measure(core)):
+            self._folder.mkdir(exist_ok=True)
+            piece.save(path)
+        return piece
+
+    def _measure(self, core: Box) -> Piece | None:
+        (width, height), (left, top, right, bottom) = self._survey.size, core
+        x0, y0 = max(0, left - HALO), max(0, top - HALO)
+        x1, y1 = min(width, right + HALO), min(height, bottom + HALO)
+        pixels, valid = self._mosaic.read(x0, y0, x1, y1, self._survey.scale)
+        inner = np.s_[top - y0 : bottom - y0, left - x0 : right - x0]
+        if valid is not None and not valid[inner].any():
+            return None
+        box = left - x0, top - y0, right - x0, bottom - y0
+        reading = self._engine.read(np.ascontiguousarray(pixels[..., : self._design.bands]), valid, box)
+        imaged = None if valid is None else valid[inner]
+        return Piece.measure(pixels[inner], imaged, reading, self._design.cell, self._survey.shrink)
