@@ -1,0 +1,1 @@
+"""Count plants by density estimation, and train counters from points. See docs/counting.md."""

@@ -1,0 +1,179 @@
+"""Measure a trained network on labelled images, to set its gain, thresholds, intervals and refusals."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from cropglass.counting.calibration import COVERAGE, Calibration, ErrorModel
+from cropglass.counting.crops import Crops
+from cropglass.counting.design import PATCH, Design
+from cropglass.counting.examples import Example
+from cropglass.counting.networks import Network
+from cropglass.counting.peaks import count_matches, find_peaks, thin
+from cropglass.counting.photometry import blur
+from cropglass.counting.probe import Probe
+from cropglass.counting.scanning import Maps, Scanner
+
+_THRESHOLDS = np.arange(0.1, 0.71, 0.025).round(3)
+_LEAST_SHARED_ERROR = 0.005
+_BLUR_SIGMAS = (1.0, 1.5, 2.5, 4.0)
+_QUALITY_IMAGES = 12
+_FAMILIARITY_BATCHES = 24
+_CROP = 256
+_FOREIGN_MARGIN = 1.5
+
+
+@torch.no_grad()
+def calibrate(
+    network: Network,
+    design: Design,
+    train: Sequence[Example],
+    validation: Sequence[Example],
+    device: torch.device,
+) -> tuple[Probe, Calibration]:
+    """Wrap a network for serving. Without validation images, thresholds come from the training ones."""
+    probe = Probe(network, design).to(device).eval()
+    torch.manual_seed(0)
+    varied_novelty = _learn_familiarity(probe, Crops(train, design, _CROP, device))
+    scanner = Scanner(probe, design, device, cache_key=None)
+    examples = [example.scaled(design.scale) for example in validation or _spread(train)]
+    maps = [_scan(scanner, example, device) for example in examples]
+
+    predicted = np.array([_halves(found.density[0]) for found in maps])
+    pairs = zip(examples, maps, strict=True)
+    labelled = np.array([_labelled_halves(e, found.density[0], design.cell) for e, found in pairs])
+    gain = _gain(predicted.sum(1), labelled.sum(1))
+    probe.gain.fill_(gain)
+    threshold, distance = _best_peak_rule(maps, examples, design)
+
+    known = [example.scaled(design.scale) for example in _spread(train)]
+    qualities = np.array([_quality(found) for found in [*maps, *(_scan(scanner, e, device) for e in known)]])
+    novelty, sharpness = np.nan_to_num(qualities, nan=1.0).T
+    probe.usual_sharpness.fill_(np.median(sharpness))
+    blurred_below = 0.9 * float(np.percentile(sharpness, 2) / np.median(sharpness))
+    unfamiliar_above = max(1.1 * float(np.percentile(novelty, 98)), 1.2)
+    return probe, Calibration(
+        peak_threshold=threshold,
+        peak_distance=distance,
+        errors=fit_errors(gain * predicted, labelled) if validation else None,
+        unfamiliar_above=unfamiliar_above,
+        foreign_above=_FOREIGN_MARGIN * max(unfamiliar_above, varied_novelty),
+        blurred_below=blurred_below,
+        blur_errors=_blur_errors(scanner, _spread(examples), device, blurred_below),
+    )
+
+
+def fit_errors(predicted: NDArray, labelled: NDArray) -> ErrorModel | None:
+    """Calibrate intervals by split conformal prediction, from the [N, 2] counts in each half of N images.
+
+    The two halves' errors agree only in what they share, so their covariance measures that part.
+    """
+    rank = math.ceil(round(COVERAGE * (len(predicted) + 1), 9))
+    if rank > len(predicted):
+        return None
+    counts, halves = predicted.sum(1), predicted - labelled
+    errors = halves.sum(1)
+    between_images = max(0.0, halves.prod(1).sum() / max(predicted.prod(1).sum(), 1))
+    unknown_bias = (errors**2).sum() / max(counts.sum(), 1) ** 2
+    shared = max(math.sqrt(between_images + unknown_bias), _LEAST_SHARED_ERROR)
+    variance = float((np.diff(halves)[:, 0] ** 2).sum() / (counts + 1).sum())
+    model = ErrorModel(variance_per_plant=max(variance, 1e-4), shared=shared)
+    scores = sorted(abs(error) / model.deviation(count) for error, count in zip(errors, counts, strict=True))
+    return model.model_copy(update={"quantile": float(scores[rank - 1])})
+
+
+def _spread(examples: Sequence[Example]) -> Sequence[Example]:
+    return examples[:: math.ceil(len(examples) / _QUALITY_IMAGES)]
+
+
+def _scan(scanner: Scanner, example: Example, device: torch.device, sigma: float = 0.0) -> Maps:
+    pixels = example.pixels[None].to(device)
+    if sigma:
+        width = torch.tensor([sigma], device=device)
+        pixels = blur(pixels.float(), width, math.ceil(2.5 * sigma)).round().to(torch.uint8)
+    return scanner.scan(pixels, None if example.valid is None else example.valid[None].to(device))
+
+
+def _quality(maps: Maps) -> list[float]:
+    return maps.quality[0].flatten(1).nanmedian(1).values.tolist()
+
+
+def _halves(density: Tensor) -> tuple[float, float]:
+    middle = density.shape[1] // 2
+    return float(density[:, :middle].sum()), float(density[:, middle:].sum())
+
+
+def _labelled_halves(example: Example, density: Tensor, cell: int) -> tuple[int, int]:
+    left = int((example.points[:, 0] < density.shape[1] // 2 * cell).sum())
+    return left, len(example.points) - left
+
+
+def _gain(predicted: NDArray, labelled: NDArray) -> float:
+    """Correct the total by as much of its bias as stands out from the noise (James-Stein shrinkage)."""
+    if len(predicted) < 2 or min(predicted.sum(), labelled.sum()) < 1:
+        return 1.0
+    bias = labelled.sum() / predicted.sum() - 1
+    noise = (labelled - (1 + bias) * predicted).var(ddof=1) * len(predicted) / predicted.sum() ** 2
+    return float(np.clip(1 + bias * max(0.0, 1 - noise / (bias**2 + 1e-12)), 0.5, 2))
+
+
+def _best_peak_rule(maps: Sequence[Maps], examples: Sequence[Example], design: Design) -> tuple[float, float]:
+    """The threshold and least distance with the best F1. Thinning costs time, so it has to earn its place."""
+    found = [find_peaks(one.scores, _THRESHOLDS[0], design.cell)[0] for one in maps]
+    labels = sum(len(example.points) for example in examples)
+    merits = {}
+    for distance in (0.0, *(round(design.sigma * widths, 1) for widths in (1, 2, 3))):
+        thinned = [thin(peaks, distance) for peaks in found]
+        scores = []
+        for threshold in _THRESHOLDS:
+            kept = [peaks[peaks[:, 2] >= threshold] for peaks in thinned]
+            pairs = zip(kept, examples, strict=True)
+            matches = sum(count_matches(peaks, e.points, design.match_radius) for peaks, e in pairs)
+            scores.append(2 * matches / max(1, labels + sum(map(len, kept))))
+        # Smoothed, to land in the middle of a plateau rather than on a lucky edge.
+        smooth = np.convolve(np.pad(scores, 2, mode="edge"), np.ones(5) / 5, mode="valid")
+        for threshold, f1 in zip(_THRESHOLDS.tolist(), smooth, strict=True):
+            merits[threshold, distance] = f1 - 0.002 * (distance > 0) - 0.005 * abs(threshold - 0.3)
+    return max(merits, key=merits.__getitem__)
+
+
+def _learn_familiarity(probe: Probe, crops: Crops) -> float:
+    """Fit a Gaussian to patches' features under varied cameras; give the novelty of the strangest crops."""
+    patches = []
+    for _ in range(_FAMILIARITY_BATCHES):
+        images = crops.draw(4)[0]
+        features = probe.describe(probe.network(images))
+        filled = torch.nn.functional.avg_pool2d((images.amax(1, keepdim=True) > 0).float(), PATCH) > 0.9
+        patches.append(features.masked_fill(~filled, math.nan).flatten(2).mT)
+    by_crop = torch.cat(patches).cpu().double()
+    rows = by_crop[~by_crop[..., 0].isnan()]
+    if len(rows) < rows.shape[1]:  # The images are smaller than a patch.
+        return 1.0
+    mean, covariance = rows.mean(0), rows.T.cov()
+    variances, axes = torch.linalg.eigh(covariance + 0.01 * covariance.diag().mean() * torch.eye(len(mean)))
+    whiten = (axes / variances.sqrt()).T
+    novelty = ((by_crop - mean) @ whiten.T).square().mean(-1).sqrt().nanmedian(1).values
+    usual = novelty.nanmedian()
+    probe.usual_features.copy_(mean)
+    probe.whiten.weight.copy_((whiten / usual)[..., None, None])
+    return float(novelty.nanquantile(0.95) / usual)
+
+
+def _blur_errors(
+    scanner: Scanner, examples: Sequence[Example], device: torch.device, blurred_below: float
+) -> list[tuple[float, float]]:
+    """Blur images by steps, and record how far that moves their counts, relative to what is left."""
+    sharp = np.array([float(_scan(scanner, example, device).density.sum()) for example in examples])
+    table = [(blurred_below, 0.0)]
+    for sigma in _BLUR_SIGMAS:
+        maps = [_scan(scanner, example, device, sigma) for example in examples]
+        counts = np.array([float(found.density.sum()) for found in maps])
+        sharpness = float(np.median(np.nan_to_num([_quality(found)[1] for found in maps])))
+        error = float(np.quantile(np.abs(sharp - counts) / (counts + 1), COVERAGE))
+        if sharpness < table[-1][0]:
+            table.append((sharpness, max(error, table[-1][1])))
+    return table[::-1]

@@ -1,0 +1,72 @@
+"""What validation images say about a counter's errors, and the verdicts that follow. Needs no torch."""
+
+import math
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from cropglass_client.schemas import Card
+
+COVERAGE = 0.9
+
+
+class ErrorModel(BaseModel):
+    """A count's error has a part that averages out over plants, and a part that a whole field shares."""
+
+    model_config = ConfigDict(frozen=True)
+
+    variance_per_plant: float
+    shared: float
+    """The relative error that does not shrink with area."""
+    quantile: float = 1.0
+    """The conformal multiple of `deviation` that covers 90% of images."""
+
+    def deviation(self, count: float) -> float:
+        return math.sqrt(self.variance_per_plant * (count + 1) + (self.shared * count) ** 2)
+
+
+class Calibration(BaseModel):
+    """Novelty and sharpness are near 1 for imagery like the training set's."""
+
+    model_config = ConfigDict(frozen=True)
+
+    peak_threshold: float = 0.3
+    peak_distance: float = 0.0
+    """In working pixels. At 0, every local maximum is a peak."""
+    errors: ErrorModel | None = None
+    """None where too few validation images exist."""
+    unfamiliar_above: float = 1e9
+    foreign_above: float = 1e9
+    blurred_below: float = 0.0
+    blur_errors: list[tuple[float, float]] = [(1.0, 0.0)]
+    """Sharpness, rising, and the relative change in the count that blurring to it caused."""
+
+    @classmethod
+    def of(cls, card: Card) -> "Calibration":
+        """Read a counter's calibration from its card."""
+        return cls.model_validate(card.config["calibration"])
+
+    def is_foreign(self, novelty: float) -> bool:
+        """Whether imagery is plainly not what the model counts."""
+        return novelty > self.foreign_above
+
+    def is_unfamiliar(self, novelty: float) -> bool:
+        """Whether imagery is unlike any that the model was validated on."""
+        return novelty > self.unfamiliar_above
+
+    def is_blurred(self, sharpness: float) -> bool:
+        return sharpness < self.blurred_below
+
+    def interval(
+        self, count: float, novelty: float = 0.0, sharpness: float = 1.0
+    ) -> tuple[float, float] | None:
+        """A 90% interval for the plants in an image, a block or a field."""
+        if self.errors is None:
+            return None
+        half = self.errors.quantile * self.errors.deviation(count)
+        if self.is_unfamiliar(novelty):
+            half *= (min(novelty, self.foreign_above) / self.unfamiliar_above) ** 2
+        if self.is_blurred(sharpness):
+            levels, errors = zip(*self.blur_errors, strict=True)
+            half += float(np.interp(sharpness, levels, errors)) * (count + 1)
+        return max(0.0, count - half), count + half

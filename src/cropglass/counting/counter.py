@@ -1,0 +1,214 @@
+"""A trained counter: pictures in; counts, intervals, peaks and density maps out."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from cropglass.counting.calibration import Calibration
+from cropglass.counting.design import COARSE, HALO, PATCH, Design, coarseness, working_scale
+from cropglass.counting.encoding import encode_densities
+from cropglass.counting.peaks import find_peaks, thin
+from cropglass.counting.probe import Probe
+from cropglass.counting.reading import Reading
+from cropglass.counting.resampling import resample, working_size
+from cropglass.counting.scanning import Scanner
+from cropglass.errors import CropglassError, InvalidInput, TooLarge
+from cropglass.images import Picture
+from cropglass.store import StoredModel
+from cropglass_client.schemas import CountOptions, CountResult, Density
+
+MAX_WORKING_PIXELS = 250_000_000
+_GROUP_PIXELS = 1 << 24
+"""Pictures of one size share each operation, up to this many pixels at a time."""
+_DEFAULTS = CountOptions()
+
+
+class Counter:
+    """Counts one crop. With `tuned`, it prepares the device's fast path, which takes some seconds."""
+
+    halo = HALO
+    align = PATCH
+    patch = PATCH
+
+    def __init__(self, model: StoredModel, device: torch.device, *, tuned: bool = True) -> None:
+        self.card, self.device = model.card, device
+        self.design, self.calibration = Design.of(self.card), Calibration.of(self.card)
+        self.cell, self.bands = self.design.cell, self.design.bands
+        cache_key = f"{self.card.name}-{self.card.version}" if tuned else None
+        self._scanner = Scanner(
+            Probe.load(model.weights, self.design), self.design, device, cache_key=cache_key
+        )
+        if tuned:  # The steps around the network load their kernels on first use too.
+            noise = torch.randint(256, (self.bands, 70, 70), dtype=torch.uint8, generator=torch.Generator())
+            self.count([Picture(noise, 70, 70)], [CountOptions(peak_threshold=1e-6, force=True)])
+
+    def scale_for(self, gsd_cm: float | None, *, force: bool = False) -> float:
+        """Working pixels per pixel of an image at this resolution."""
+        return working_scale(self.card, gsd_cm, force=force)
+
+    @torch.inference_mode()
+    def count(
+        self, pictures: Sequence[Picture], options: Sequence[CountOptions]
+    ) -> list[CountResult | CropglassError]:
+        """Count each picture with its own options. One that cannot be counted gives its error instead."""
+        results: dict[int, CountResult | CropglassError] = {}
+        groups: dict[tuple, list[int]] = defaultdict(list)
+        for index, (picture, option) in enumerate(zip(pictures, options, strict=True)):
+            try:
+                size = self._size_for(picture, option)
+            except CropglassError as error:
+                results[index] = error
+            else:
+                shape = picture.width, picture.height, picture.pixels.shape[1:], picture.valid is None
+                groups[size, shape].append(index)
+        for (size, (width, height, *_)), members in groups.items():
+            step = max(1, _GROUP_PIXELS // max(math.prod(size), width * height))
+            for first in range(0, len(members), step):
+                chunk = members[first : first + step]
+                counted = self._count_alike([pictures[i] for i in chunk], [options[i] for i in chunk], size)
+                results.update(zip(chunk, counted, strict=True))
+        return [results[index] for index in range(len(pictures))]
+
+    @torch.inference_mode()
+    def read_window(
+        self,
+        pixels: Tensor,
+        valid: Tensor | None = None,
+        core: tuple[int, int, int, int] | None = None,
+        options: CountOptions = _DEFAULTS,
+    ) -> Reading:
+        """Read the core (x0, y0, x1, y1) of a mosaic's window, which is already at the working scale.
+
+        Cores join without a seam if they start at multiples of `align` and have `halo` pixels around them.
+        """
+        height, width = pixels.shape[1:]
+        x0, y0, x1, y1 = core or (0, 0, width, height)
+        maps = self._scanner.scan(*self._batch([Picture(pixels, width, height, valid)], (height, width)))
+        peaks = find_peaks(maps.scores, self._threshold(options), self.cell)[0]
+        peaks = thin(_inside(peaks, width, height), options.peak_distance or self.calibration.peak_distance)
+        owned = ((peaks[:, :2] >= (x0, y0)) & (peaks[:, :2] < (x1, y1))).all(axis=1)
+
+        def cut(grid: Tensor, step: int) -> NDArray:
+            return grid[0, ..., y0 // step : -(-y1 // step), x0 // step : -(-x1 // step)].cpu().numpy()
+
+        peaks = peaks[owned] - np.array([x0, y0, 0], dtype=np.float32)
+        return Reading(cut(maps.density, self.cell), peaks, *cut(maps.quality, PATCH))
+
+    def _size_for(self, picture: Picture, options: CountOptions) -> tuple[int, int]:
+        if len(picture.pixels) < self.bands and not options.force:
+            raise InvalidInput(
+                f"{self.card.name} needs {self.bands} bands ({', '.join(self.card.bands)}), "
+                f"and the image has {len(picture.pixels)}.",
+                "Send a TIFF with every band, or use `force` to count without.",
+            )
+        scale = self.scale_for(options.gsd_cm or picture.gsd_cm, force=options.force)
+        if max(picture.width * scale, PATCH) * max(picture.height * scale, PATCH) > MAX_WORKING_PIXELS:
+            raise TooLarge(
+                f"At {self.card.name}'s working scale the image has over {MAX_WORKING_PIXELS:,} pixels.",
+                "Check `gsd_cm`, or count it as a field job.",
+            )
+        return working_size(picture.width, picture.height, scale)
+
+    def _batch(self, pictures: Sequence[Picture], size: tuple[int, int]) -> tuple[Tensor, Tensor | None]:
+        def stack(tensors: list[Tensor]) -> Tensor:
+            moved = [tensor.to(self.device) for tensor in tensors]
+            return torch.stack(moved) if len(moved) > 1 else moved[0][None]
+
+        # Decoders interleave the bands and the networks want them so: stacking that way copies plainly.
+        pixels = stack([self._own_bands(picture.pixels).permute(1, 2, 0) for picture in pictures])
+        masks = [picture.valid for picture in pictures if picture.valid is not None]
+        return resample(pixels.permute(0, 3, 1, 2), stack(masks) if masks else None, size)
+
+    def _own_bands(self, pixels: Tensor) -> Tensor:
+        if len(pixels) < self.bands:  # Forced: green is the visible band most like near infrared on plants.
+            return pixels[[0, 1, 2] + [1] * (self.bands - 3)]
+        return pixels if len(pixels) == self.bands else pixels[: self.bands]
+
+    def _threshold(self, options: CountOptions) -> float:
+        return options.peak_threshold or self.calibration.peak_threshold
+
+    def _count_alike(
+        self, pictures: Sequence[Picture], options: Sequence[CountOptions], size: tuple[int, int]
+    ) -> list[CountResult | CropglassError]:
+        maps = self._scanner.scan(*self._batch(pictures, size))
+        quality = maps.quality.flatten(2).nanmedian(2).values
+        summaries = torch.cat([maps.density.sum((1, 2))[:, None], quality], dim=1).tolist()
+        thresholds = [self._threshold(option) for option in options]
+        lowest = min(thresholds)
+        found = find_peaks(maps.scores, lowest, self.cell)
+
+        width, height = pictures[0].width, pictures[0].height
+        stretch = np.array([width / size[1], height / size[0], 1])
+        densities: dict[int, Density] = {}
+        if wanted := [index for index, option in enumerate(options) if option.density]:
+            grids = maps.density if len(wanted) == len(options) else maps.density[wanted]
+            cell = self.cell * width / size[1], self.cell * height / size[0]
+            encoded = encode_densities(grids, [summaries[index][0] for index in wanted], cell)
+            densities = dict(zip(wanted, encoded, strict=True))
+
+        results: list[CountResult | CropglassError] = []
+        for index, (picture, option, peaks) in enumerate(zip(pictures, options, found, strict=True)):
+            count, novelty, sharpness = summaries[index]
+            if self.calibration.is_foreign(novelty) and not option.force:
+                results.append(self._refusal(novelty))
+                continue
+            if thresholds[index] > lowest:
+                peaks = peaks[peaks[:, 2] >= thresholds[index]]
+            distance = option.peak_distance or self.calibration.peak_distance * stretch[0]
+            peaks = thin(_inside(peaks * stretch, width, height), distance)
+            results.append(
+                CountResult(
+                    model=self.card.name,
+                    version=self.card.version,
+                    width=width,
+                    height=height,
+                    count=count,
+                    interval=self.calibration.interval(count, novelty, sharpness),
+                    peaks=peaks.round(2).tolist(),
+                    count_diff=abs(count - len(peaks)),
+                    density=densities.get(index),
+                    warnings=self._warnings(picture, option, novelty, sharpness),
+                )
+            )
+        return results
+
+    def _refusal(self, novelty: float) -> InvalidInput:
+        return InvalidInput(
+            f"The image is not the kind of imagery that {self.card.name} counts: its novelty is "
+            f"{novelty:.1f}, where the training imagery has 1 and the limit is "
+            f"{self.calibration.foreign_above:.1f}.",
+            "Check the model's name and the resolution, or use `force` to count anyway.",
+        )
+
+    def _warnings(
+        self, picture: Picture, options: CountOptions, novelty: float, sharpness: float
+    ) -> list[str]:
+        name, gsd_cm = self.card.name, options.gsd_cm or picture.gsd_cm
+        warnings = []
+        if len(picture.pixels) < self.bands:
+            warnings.append(f"The image lacks a band that {name} needs, so the count is unreliable.")
+        if gsd_cm and not self.card.gsd_cm:
+            warnings.append(f"{name} states no ground resolution, so the image was not resampled to one.")
+        if (ratio := coarseness(self.card.gsd_cm, gsd_cm)) > COARSE:
+            warnings.append(
+                f"The image is {ratio:.1f} times coarser than the imagery that {name} learnt from."
+            )
+        if math.isnan(sharpness):
+            warnings.append("The image is blank, or too small to check its quality.")
+        if self.calibration.is_blurred(sharpness):
+            warnings.append("The image is blurred, which can hide plants.")
+        if self.calibration.is_unfamiliar(novelty):
+            warnings.append(f"The image is unlike those that {name} learnt from: check the peaks by eye.")
+        if self.card.simulated:
+            warnings.append(f"{name} learnt from simulated imagery, and says nothing about a real crop.")
+        return warnings
+
+
+def _inside(peaks: NDArray, width: int, height: int) -> NDArray:
+    """The last cell of a row may reach past the image's edge."""
+    return np.minimum(peaks, np.array([width - 0.01, height - 0.01, 1], dtype=peaks.dtype))

@@ -1,0 +1,94 @@
+"""Score a counter against labels, through the same calls that serve it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cropglass.counting.counter import Counter
+from cropglass.counting.peaks import count_matches
+from cropglass.errors import CropglassError, InvalidInput
+from cropglass.images import read_picture
+from cropglass.labels.dataset import Sample
+from cropglass_client.schemas import CountOptions, CountResult
+
+_RESAMPLES = 2000
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One image's result beside its labels."""
+
+    sample: Sample
+    result: CountResult
+    matches: int
+    refused: bool
+    """Whether it took `force` to count the image."""
+
+    @property
+    def labelled(self) -> int:
+        return len(self.sample.centres)
+
+
+def evaluate_counter(
+    counter: Counter, samples: Sequence[Sample], *, out: Path | None = None
+) -> dict[str, float]:
+    """Measure the errors. `out` receives a table, the predicted-against-true plot and the worst images."""
+    if not samples:
+        raise InvalidInput("There are no labelled images to evaluate on.", "Check the split's name.")
+    scored = [_score(counter, sample) for sample in samples]
+    if out is not None:
+        from cropglass.counting.figures import write_figures  # Matplotlib is slow to import.
+
+        write_figures(scored, out)
+    return summarise(scored)
+
+
+def _score(counter: Counter, sample: Sample) -> Scored:
+    picture = read_picture(sample.image)
+    [result] = counter.count([picture], [CountOptions(density=False)])
+    # Leaving refused images out would flatter the model, so they are forced and reported.
+    if refused := isinstance(result, CropglassError):
+        [result] = counter.count([picture], [CountOptions(density=False, force=True)])
+    if isinstance(result, CropglassError):
+        raise type(result)(f"{sample.image}: {result.detail}", result.remedy)
+    radius = counter.design.match_radius / counter.scale_for(picture.gsd_cm, force=True)
+    return Scored(
+        sample, result, count_matches(np.array(result.peaks), np.array(sample.centres), radius), refused
+    )
+
+
+def summarise(scored: Sequence[Scored]) -> dict[str, float]:
+    """The metrics, with 95% bootstrap bounds on MAE, MAPD and F1. One that is undefined is left out."""
+    true, predicted, matches, peaks = np.array(
+        [(one.labelled, one.result.count, one.matches, len(one.result.peaks)) for one in scored]
+    ).T
+    error = predicted - true
+    metrics = {
+        "images": len(scored),
+        "plants": true.sum(),
+        "refused": sum(one.refused for one in scored),
+        "rmse": np.sqrt(np.mean(error**2)),
+        "bias": error.mean(),
+        "precision": matches.sum() / max(peaks.sum(), 1),
+        "recall": matches.sum() / max(true.sum(), 1),
+    }
+    # MAPD divides the totals, which stays defined when some images hold no plant.
+    bounded: dict[str, Callable[[NDArray], NDArray]] = {
+        "mae": lambda rows: np.abs(error)[rows].mean(-1),
+        "mapd": lambda rows: 100 * np.abs(error)[rows].sum(-1) / np.maximum(true[rows].sum(-1), 1),
+        "f1": lambda rows: 2 * matches[rows].sum(-1) / np.maximum((peaks + true)[rows].sum(-1), 1),
+    }
+    resamples = np.random.default_rng(0).integers(len(scored), size=(_RESAMPLES, len(scored)))
+    for name, measure in bounded.items():
+        metrics[name] = measure(np.arange(len(scored)))
+        metrics[f"{name}_low"], metrics[f"{name}_high"] = np.percentile(measure(resamples), [2.5, 97.5])
+    if true.var() > 0:
+        metrics["r2"] = 1 - np.mean(error**2) / true.var()
+    if intervals := [one.result.interval for one in scored if one.result.interval]:
+        low, high = np.array(intervals).T
+        metrics["coverage"] = np.mean((low <= true) & (true <= high))
+        metrics["interval_width"] = np.mean(high - low)
+    return {name: round(float(value), 4) for name, value in metrics.items()}

@@ -1,0 +1,58 @@
+"""Single plants from a map of scores, and how well they match labels."""
+
+import itertools
+import math
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import maximum_bipartite_matching
+from scipy.spatial import KDTree
+from torch import Tensor
+from torch.nn import functional as F
+
+
+def find_peaks(scores: Tensor, threshold: float, cell: int) -> list[NDArray]:
+    """Give each of [B, rows, columns] maps' local maxima as [N, 3]: x and y in pixels, and the score.
+
+    The whole batch is searched at once on its device, and only the maxima leave it.
+    """
+    padded = F.pad(scores, (1, 1, 1, 1))
+    image, row, column = (scores >= threshold).nonzero(as_tuple=True)
+    around = padded.unfold(1, 3, 1).unfold(2, 3, 1)[image, row, column].flatten(1)
+    # Of equal neighbours, the first in reading order wins.
+    kept = ((around[:, 4] > around[:, :4].amax(1)) & (around[:, 4] >= around[:, 5:].amax(1))).nonzero()[:, 0]
+    found = torch.cat([torch.stack([image, column, row], dim=1), around], dim=1)[kept].cpu().numpy()
+
+    before, centre, after = found[:, [6, 4]], found[:, 7:8], found[:, [8, 10]]
+    # A parabola through the logarithms has its vertex exactly at a Gaussian's centre.
+    drop_before, drop_after = (np.log(centre / np.maximum(side, 1e-30)) for side in (before, after))
+    shift = (drop_before - drop_after) / (2 * (drop_before + drop_after) + 1e-9)
+    positions = (found[:, 1:3] + 0.5 + shift * ((before > 0) & (after > 0))) * cell
+    peaks = np.concatenate([positions, np.minimum(centre, 1)], axis=1)
+    bounds = np.searchsorted(found[:, 0], np.arange(len(scores) + 1))
+    return [peaks[start:stop] for start, stop in itertools.pairwise(bounds.tolist())]
+
+
+def thin(peaks: NDArray, distance: float) -> NDArray:
+    """Drop each peak that has a stronger one within `distance`. The rule is local, so windows agree on it."""
+    if distance <= 1 or len(peaks) < 2:
+        return peaks
+    order = np.argsort(-peaks[:, 2], kind="stable")
+    points = peaks[order, :2]
+    # Only the best peak of each small square can survive, which bounds the pairs however large the distance.
+    squares = (points // (distance / math.sqrt(2))).astype(np.int64)
+    leaders = np.unique((squares[:, 0] << 32) + squares[:, 1], return_index=True)[1]
+    pairs = KDTree(points[leaders]).sparse_distance_matrix(KDTree(points), distance, output_type="ndarray")
+    beaten = pairs["i"][pairs["j"] < leaders[pairs["i"]]]
+    return peaks[np.sort(order[np.delete(leaders, beaten)])]
+
+
+def count_matches(peaks: NDArray, labels: NDArray, radius: float) -> int:
+    """The most pairs of one peak and one label that lie within `radius` of each other."""
+    if not len(peaks) or not len(labels):
+        return 0
+    near = KDTree(peaks[:, :2]).sparse_distance_matrix(KDTree(labels), radius, output_type="ndarray")
+    graph = csr_array((np.ones(len(near)), (near["i"], near["j"])), shape=(len(peaks), len(labels)))
+    return int((maximum_bipartite_matching(graph) >= 0).sum())

@@ -1,0 +1,44 @@
+"""How to train a counter. Whatever is left as None is chosen from the labels and the device."""
+
+from dataclasses import dataclass, replace
+
+from cropglass.counting.design import NetworkName
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults need no tuning."""
+
+    minutes: float = 5.0
+    """The time allowed for optimisation. The learning rate's schedule is fitted into it."""
+    steps: int | None = None
+    """An exact number of steps in place of the clock, which makes a run repeatable."""
+    seed: int = 0
+    network: NetworkName | None = None
+    """`lean`, or that of the model started from. `paper` also brings the paper's loss and optimiser."""
+    bands: int | None = None
+    """3, or that of the model started from. 4 adds a TIFF's fourth band, such as near infrared."""
+    scale: float | None = None
+    """Working pixels per pixel of the training imagery."""
+    sigma: float | None = None
+    """The density kernel's standard deviation, in working pixels."""
+    match_px: float | None = None
+    """How near a label a peak must be to count as found, in pixels of the training imagery."""
+    batch: int | None = None
+    crop: int | None = None
+    learning_rate: float | None = None
+    cuda_graph: bool = True
+    """On a GPU, replay each step as one captured graph: launching its small kernels is the bottleneck."""
+
+    def completed(self, network: NetworkName, bands: int) -> "Recipe":
+        """Name the network and the default bands, and fill in what the paper fixes for its own network."""
+        recipe = replace(self, network=network, bands=self.bands or bands)
+        if network != "paper":
+            return recipe
+        return replace(
+            recipe,
+            scale=self.scale or 1.0,
+            sigma=self.sigma or 6.0,
+            batch=self.batch or 20,
+            crop=self.crop or 256,
+        )
