@@ -11,7 +11,13 @@ _SCALE = ".int8_scale"
 _SMALLEST_QUANTISED = 16_384
 
 
-def save_weights(state: Mapping[str, Tensor], path: Path, *, eight_bit: bool = False) -> None:
+def save_weights(
+    state: Mapping[str, Tensor],
+    path: Path,
+    *,
+    eight_bit: bool = False,
+    metadata: dict[str, str] | None = None,
+) -> None:
     """Write a state dict. With `eight_bit`, each row of a large weight gets its own scale."""
     stored = {}
     for name, value in state.items():
@@ -24,7 +30,7 @@ def save_weights(state: Mapping[str, Tensor], path: Path, *, eight_bit: bool = F
             stored[name] = tensor.half()
         else:
             stored[name] = tensor.clone()  # Vectors are small, and variances can underflow in 16 bits.
-    save_file(stored, path)
+    save_file(stored, path, metadata)
 
 
 def load_weights(path: Path) -> dict[str, Tensor]:

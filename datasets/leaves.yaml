@@ -1,0 +1,1 @@
+data: [plantdoc.yaml, leafminer.yaml]

@@ -1,0 +1,101 @@
+"""Fits what turns the network's outputs into chances, and into "I can't tell"."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from scipy.optimize import minimize, minimize_scalar
+from scipy.special import log_expit, log_softmax, logit
+from torch import Tensor
+
+from cropglass.diagnosis.config import Calibration
+from cropglass.diagnosis.examples import Examples
+from cropglass.diagnosis.glocal import Glocal
+from cropglass.diagnosis.leaves import choose_leaves
+from cropglass.diagnosis.metrics import match, overlaps
+from cropglass.diagnosis.photo import square
+from cropglass.diagnosis.sighting import Sighting
+from cropglass.images import Picture
+from cropglass.runtime.int8 import measure_ranges
+
+Truth = tuple[np.ndarray, np.ndarray]  # Boxes as shares of the photo, and their labels' numbers.
+
+_FEWEST_LEAVES = 20
+
+
+@torch.no_grad()
+def survey(model: Glocal, examples: Examples, most: int) -> None:
+    """Record how training photos look to the trained network: for novelty, and for eight-bit arithmetic."""
+    detector, size = model.detector, model.architecture.input_size
+
+    def squares(rows: Tensor) -> Tensor:
+        return torch.stack([square(Picture(examples.planes[row], size, size), size) for row in rows])
+
+    regions, scenes = [], []
+    chosen = torch.randperm(len(examples.planes))[:most]
+    for rows in chosen.split(16):
+        features = detector.backbone(detector.normalise(squares(rows)))
+        regions.append(detector.head(features, examples.boxes[rows]).appearance)
+        scenes.append(features.scene)
+    labels = examples.labels[chosen]
+    model.region_novelty.fit(torch.cat(regions)[labels >= 0], labels[labels >= 0])
+    model.scene_novelty.fit(torch.cat(scenes)[labels[:, 0] >= 0], labels[labels[:, 0] >= 0, 0])
+    model.ranges = measure_ranges(detector, map(squares, chosen[:32].split(16)))
+
+
+def calibrate(
+    sightings: Sequence[Sighting], truths: Sequence[Truth], others: Sequence[Sighting]
+) -> Calibration:
+    """`sightings` are of validation photos, and `others` of photos that show no plant, if there are any."""
+    calibration = Calibration(scene_novelty=_scene_limit(sightings, others))
+    logits, labels, novelty = [], [], []
+    for sighting, (boxes, numbers) in zip(sightings, truths, strict=True):
+        candidates = choose_leaves(sighting, calibration).candidates
+        taken = match(overlaps(sighting.boxes[candidates], boxes), 0.5)
+        logits += list(sighting.logits[candidates[taken >= 0]])
+        labels += list(numbers[taken[taken >= 0]])
+        novelty += list(sighting.novelty[candidates[taken >= 0][:1]])
+    if len(labels) < _FEWEST_LEAVES:
+        return calibration
+    calibration.temperature = _temperature(np.array(logits), np.array(labels))
+    calibration.slope, calibration.intercept = _platt(sightings, truths, calibration)
+    calibration.region_novelty = float(np.quantile(novelty, 0.9))
+    return calibration
+
+
+def _scene_limit(sightings: Sequence[Sighting], others: Sequence[Sighting]) -> float:
+    plants = np.array([sighting.scene_novelty for sighting in sightings])
+    if not others:
+        return float(1.25 * plants.max())
+    return float(
+        (np.quantile(plants, 0.99) + np.quantile([other.scene_novelty for other in others], 0.02)) / 2
+    )
+
+
+def _temperature(logits: np.ndarray, labels: np.ndarray) -> float:
+    """Temperature scaling (Guo et al. 2017)."""
+
+    def surprise(temperature: float) -> float:
+        return -log_softmax(logits / temperature, axis=1)[np.arange(len(labels)), labels].mean()
+
+    return float(minimize_scalar(surprise, bounds=(0.5, 3)).x)
+
+
+def _platt(
+    sightings: Sequence[Sighting], truths: Sequence[Truth], calibration: Calibration
+) -> tuple[float, float]:
+    """A logistic fit from a region's raw score to whether it is right, at IoU 0.5."""
+    raw, right = [], []
+    for sighting, (boxes, numbers) in zip(sightings, truths, strict=True):
+        leaves = choose_leaves(sighting, calibration)
+        agree = leaves.scores.argmax(1)[:, None] == numbers
+        raw.append(leaves.scores.max(1))
+        right.append(match(overlaps(sighting.boxes[leaves.candidates], boxes) * agree, 0.5) >= 0)
+    odds, signs = logit(np.concatenate(raw).clip(1e-6, 1 - 1e-6)), 2 * np.concatenate(right) - 1
+
+    def surprise(line: np.ndarray) -> float:
+        # The small pull towards no change steadies the fit on a handful of photos.
+        return -log_expit(signs * (line[0] * odds + line[1])).sum() + (line[0] - 1) ** 2 + line[1] ** 2
+
+    slope, intercept = minimize(surprise, [1.0, 0.0], bounds=[(0.2, 5), (-5, 5)]).x
+    return float(slope), float(intercept)

@@ -1,0 +1,103 @@
+"""Puts findings into words: the topic of a sentence, and what fills its slots."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cropglass.diagnosis.conditions import UNNAMED_CROP, is_healthy, symptom
+from cropglass.diagnosis.verdict import Finding
+
+STAGES = ("mild", "moderate", "severe")
+_STAGE_EDGES = (0.10, 0.25)
+_EXTENTS = ("under 5%", "5 to 10%", "10 to 25%", "25 to 50%", "half or more")
+_EXTENT_EDGES = (0.05, 0.10, 0.25, 0.50)
+_PLACES = (
+    ("at the top left", "at the top", "at the top right"),
+    ("on the left", "in the centre", "on the right"),
+    ("at the bottom left", "at the bottom", "at the bottom right"),
+)
+_NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+_MOST_GUESSES = 3
+
+
+class Facts(NamedTuple):
+    topic: str
+    slots: dict[str, str]
+
+
+def stage(extent: float) -> str:
+    return STAGES[bisect_right(_STAGE_EDGES, extent)]
+
+
+def region_facts(finding: Finding) -> Facts:
+    condition, lesions = finding.condition, finding.lesions
+    leaf = _noun(condition.crop, 1)
+    slots = {
+        "leaf": leaf,
+        "a_leaf": f"an {leaf}" if leaf[0] in "aeiou" else f"a {leaf}",
+        "position": _position(finding.box),
+        "diagnosis": condition.condition,
+    }
+    tone = "hedged" if finding.doubt else "asserted"
+    if is_healthy(condition):
+        return Facts("unchecked" if finding.unchecked else f"{tone} healthy", slots)
+    if lesions is not None and not lesions.extent:
+        return Facts(f"{tone} clear", slots)
+    evidence = []
+    if lesions is not None:
+        evidence.append("lesions")
+        extent = _EXTENTS[bisect_right(_EXTENT_EDGES, lesions.extent)]
+        slots |= {"extent": extent, "pattern": lesions.pattern, "colour": lesions.colour}
+        if not finding.doubt:
+            slots["diagnosis"] = f"{stage(lesions.extent)} {condition.condition}"
+    if typical := symptom(condition.label):
+        evidence.append("symptom")
+        slots["symptom"] = typical
+    return Facts(f"{tone} {', '.join(evidence) or 'bare'}", slots)
+
+
+def scene_facts(findings: Sequence[Finding]) -> Facts:
+    """Every finding is counted in exactly one of the groups."""
+    asserted = [finding.condition for finding in findings if not finding.doubt]
+    diseased = Counter((c.crop, c.condition) for c in asserted if not is_healthy(c))
+    healthy = Counter(c.crop for c in asserted if is_healthy(c))
+    groups = {
+        "diseased": [
+            f"{name} on {_number(n)} {_noun(crop, n)}" for (crop, name), n in diseased.most_common()
+        ],
+        "healthy": [f"{_number(n)} healthy {_noun(crop, n)}" for crop, n in healthy.most_common()],
+        "doubtful": _guesses([finding for finding in findings if finding.doubt]),
+    }
+    slots = {group: _listed(phrases, "and") for group, phrases in groups.items() if phrases}
+    return Facts(" ".join(slots), slots)
+
+
+def _guesses(doubtful: Sequence[Finding]) -> list[str]:
+    if not doubtful:
+        return []
+    names = Counter(
+        finding.condition.crop if finding.unchecked else finding.condition.label for finding in doubtful
+    )
+    guesses = _listed([name for name, _ in names.most_common(_MOST_GUESSES)], "or")
+    return [f"{_number(len(doubtful))} uncertain {_noun(UNNAMED_CROP, len(doubtful))} (possibly {guesses})"]
+
+
+def _position(box: np.ndarray) -> str:
+    x0, y0, x1, y1 = box.tolist()
+    return _PLACES[min(int(1.5 * (y0 + y1)), 2)][min(int(1.5 * (x0 + x1)), 2)]
+
+
+def _noun(crop: str, count: int) -> str:
+    noun = "leaf" if count == 1 else "leaves"
+    return noun if crop == UNNAMED_CROP else f"{crop} {noun}"
+
+
+def _number(count: int) -> str:
+    return _NUMBERS[count] if count < len(_NUMBERS) else str(count)
+
+
+def _listed(phrases: Sequence[str], conjunction: str) -> str:
+    return phrases[0] if len(phrases) == 1 else f"{', '.join(phrases[:-1])} {conjunction} {phrases[-1]}"

@@ -1,0 +1,34 @@
+"""Chooses one box for each leaf from the candidates, and scores its labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.special import expit, logit, softmax
+from torchvision.ops import nms
+
+from cropglass.diagnosis.config import Calibration
+from cropglass.diagnosis.sighting import Sighting
+
+_SAME_LEAF = 0.5
+_LEAST_CROP_SHARE = 0.3
+
+
+@dataclass(frozen=True)
+class Leaves:
+    """A photo's leaves, best first."""
+
+    candidates: np.ndarray  # [N]: their places in the sighting
+    chances: np.ndarray  # [N, classes]: of each label, given that the box is a leaf
+    scores: np.ndarray  # [N, classes]: that the box is a leaf with that label
+
+
+def choose_leaves(sighting: Sighting, calibration: Calibration, allowed: np.ndarray | None = None) -> Leaves:
+    """`allowed` [classes] marks the labels of the crop that the caller named."""
+    chances = softmax(sighting.logits / calibration.temperature, axis=1)
+    if allowed is not None:
+        # Naming the crop settles doubt between crops, but must not make a sure tomato of a maize leaf.
+        chances = chances * allowed / np.maximum(chances @ allowed, _LEAST_CROP_SHARE)[:, None]
+    raw = sighting.leafness[:, None] * chances
+    kept = nms(torch.from_numpy(sighting.boxes), torch.from_numpy(raw.max(1)).float(), _SAME_LEAF).numpy()
+    return Leaves(kept, chances[kept], expit(calibration.slope * logit(raw[kept]) + calibration.intercept))

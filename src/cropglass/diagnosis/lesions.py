@@ -1,0 +1,71 @@
+"""Measures the lesions inside a box: how much, in what pattern, of what colour."""
+
+import colorsys
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+MOST_SPOTS = 50
+SMALLEST_EXTENT = 0.005
+
+
+@dataclass(frozen=True)
+class Lesions:
+    extent: float
+    spots: np.ndarray  # [N, 4], as shares of the photo, largest first
+    pattern: str = ""
+    colour: str = ""
+
+
+NO_LESIONS = Lesions(0.0, np.zeros((0, 4)))
+
+
+def window(box: np.ndarray, height: int, width: int) -> tuple[slice, slice]:
+    """The cells of a map that a box covers; at least one."""
+    x0, y0, x1, y1 = (
+        round(side * cells) for side, cells in zip(box.tolist(), (width, height) * 2, strict=True)
+    )
+    x0, y0 = min(x0, width - 1), min(y0, height - 1)
+    return slice(y0, max(y1, y0 + 1)), slice(x0, max(x1, x0 + 1))
+
+
+def measure(logits: np.ndarray, colours: np.ndarray, box: np.ndarray) -> Lesions:
+    """`logits` [H, W] is positive on lesions, and `colours` [3, H, W] is the photo at that size."""
+    rows, columns = window(box, *logits.shape)
+    inside = logits[rows, columns]
+    marked = inside > 0
+    extent = round(np.count_nonzero(marked) / marked.size, 3)
+    if extent < SMALLEST_EXTENT:
+        return NO_LESIONS
+    parts = cv2.connectedComponentsWithStats(marked.view(np.uint8))[2][1:]  # left, top, width, height, area
+    parts = parts[np.argsort(-parts[:, 4], kind="stable")[:MOST_SPOTS]]
+    corner = parts[:, :2] + (columns.start, rows.start)
+    spots = np.hstack([corner, corner + parts[:, 2:4]]) / (logits.shape[::-1] * 2)
+    # A lesion's rim shades into the leaf, so only the surer half gives the colour.
+    core = colours[:, rows, columns][:, inside >= inside[marked].mean(dtype=np.float64) - 1e-6]
+    return Lesions(extent, spots, _pattern(parts[:, 4]), _colour(*core.mean(1) / 255))
+
+
+def _pattern(areas: np.ndarray) -> str:
+    if len(areas) == 1:
+        return "in one patch"
+    if areas[0] > 0.7 * areas.sum():
+        return "mostly in one patch"
+    return "in a few patches" if len(areas) <= 5 else "in scattered spots"
+
+
+def _colour(red: float, green: float, blue: float) -> str:
+    turn, saturation, value = colorsys.rgb_to_hsv(red, green, blue)
+    hue = (360 * turn + 60) % 360 - 60  # Reds and purples sit just below zero.
+    if value < 0.3:
+        return "dark"
+    if saturation < 0.18 or hue > 150:
+        return "pale" if value > 0.55 else "greyish"
+    if hue > 70:
+        return "pale green" if value > 0.6 else "olive"
+    if hue > 48:
+        return "yellowish" if value > 0.55 else "olive"
+    if value > 0.65:
+        return "orange" if saturation > 0.6 else "tan"
+    return "brown"

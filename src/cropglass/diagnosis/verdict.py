@@ -1,0 +1,137 @@
+"""Decides what may be asserted: of each leaf, and of the photo."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cropglass.diagnosis.conditions import is_healthy
+from cropglass.diagnosis.config import Calibration
+from cropglass.diagnosis.leaves import choose_leaves
+from cropglass.diagnosis.lesions import Lesions, measure
+from cropglass.diagnosis.sighting import Sighting
+from cropglass.errors import InvalidInput
+from cropglass_client.schemas import Alternative, Condition, DiagnoseOptions, Status
+
+DEFAULT_MIN_SCORE = 0.25
+_SURE_SCORE = 0.4
+_SURE_CHANCE = 0.6
+_SUSPECT_SCORE = 0.15
+_RUNNER_UP_CHANCE = 0.02
+_EVIDENT_EXTENT = 0.01
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The facts about one leaf."""
+
+    candidate: int
+    box: np.ndarray
+    condition: Condition
+    score: float
+    alternatives: list[Alternative]
+    lesions: Lesions | None  # None where the condition has no extent.
+    doubt: str | None  # Why the label is not asserted.
+    unchecked: bool = False  # No disease of this crop is known.
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    reason: str | None
+    findings: list[Finding]
+
+
+class Judge:
+    def __init__(self, conditions: Sequence[Condition], calibration: Calibration) -> None:
+        self.conditions, self.calibration = conditions, calibration
+        self._crops = np.array([condition.crop for condition in conditions])
+        self._diseases = np.array([not is_healthy(condition) for condition in conditions])
+        learnt = [condition for condition in conditions if not condition.rare]
+        self._known_healthy = {condition.crop for condition in learnt if is_healthy(condition)}
+        self._known_diseased = {condition.crop for condition in learnt if not is_healthy(condition)}
+
+    def labels_of(self, crop: str | None) -> np.ndarray | None:
+        """Mark the labels of the crop that the caller named."""
+        if not crop:
+            return None
+        allowed = self._crops == " ".join(crop.replace("_", " ").lower().split())
+        if not allowed.any():
+            remedy = f"Leave `crop` out, or choose from: {', '.join(sorted(set(self._crops)))}."
+            raise InvalidInput(f"This model does not know the crop {crop!r}.", remedy)
+        return allowed
+
+    def judge(self, sighting: Sighting, options: DiagnoseOptions) -> Verdict:
+        """The status rests on every leaf, whichever of them `min_score` lets through."""
+        leaves = choose_leaves(sighting, self.calibration, self.labels_of(options.crop))
+        if not sighting.flaw and _exceeds(sighting.scene_novelty, self.calibration.scene_novelty):
+            return Verdict("no_plant", "The photo does not seem to show a plant's leaves.", [])
+        least = DEFAULT_MIN_SCORE if options.min_score is None else options.min_score
+        findings = [
+            self._finding(sighting, candidate, chances, scores)
+            for candidate, chances, scores in zip(
+                leaves.candidates.tolist(), leaves.chances, leaves.scores, strict=True
+            )
+            if scores.max() >= min(least, DEFAULT_MIN_SCORE)
+        ]
+        shown = [finding for finding in findings if finding.score >= least]
+        if sighting.flaw:
+            return Verdict("poor_photo", sighting.flaw, shown)
+        suspect = (leaves.scores @ self._diseases).max() >= _SUSPECT_SCORE
+        return Verdict(*_status([f for f in findings if f.score >= DEFAULT_MIN_SCORE], suspect), shown)
+
+    def _finding(
+        self, sighting: Sighting, candidate: int, chances: np.ndarray, scores: np.ndarray
+    ) -> Finding:
+        best, *others = np.argsort(-chances)[:4].tolist()
+        condition, box, score = (
+            self.conditions[best],
+            sighting.boxes[candidate],
+            round(float(scores[best]), 4),
+        )
+        alternatives = [
+            Alternative(label=self.conditions[other].label, score=round(float(scores[other]), 4))
+            for other in others
+            if chances[other] >= _RUNNER_UP_CHANCE
+        ]
+        crop, diseased = condition.crop, self._diseases[best]
+        needs_evidence = diseased and crop not in self._known_healthy
+        lesions = (
+            measure(sighting.lesions, sighting.colours, box)
+            if condition.has_extent or needs_evidence
+            else None
+        )
+        unchecked = not diseased and crop not in self._known_diseased
+
+        doubt = sighting.flaw
+        if _exceeds(sighting.novelty[candidate], self.calibration.region_novelty):
+            doubt = "The leaf is unlike those that this model knows: it may be another crop or condition."
+        elif unchecked:
+            doubt = f"The leaf looks like {crop}, and this model knows no disease of {crop} to rule out."
+        elif condition.rare:
+            doubt = f"This model saw too few examples of {condition.label} to assert it."
+        elif chances[best] < _SURE_CHANCE and alternatives:
+            doubt = f"The leaf could be {condition.label} or {alternatives[0].label}."
+        elif score < _SURE_SCORE:
+            doubt = f"The leaf could be {condition.label}, but the evidence is weak."
+        elif needs_evidence and lesions is not None and lesions.extent < _EVIDENT_EXTENT:
+            doubt = f"No lesion stands out, and this model does not know what healthy {crop} looks like."
+        measured = lesions if condition.has_extent else None
+        return Finding(candidate, box, condition, score, alternatives, measured, doubt, unchecked)
+
+
+def _exceeds(novelty: float, limit: float | None) -> bool:
+    return limit is not None and novelty > limit
+
+
+def _status(findings: list[Finding], suspect: bool) -> tuple[Status, str | None]:
+    if not findings:
+        return "uncertain", "No leaf could be made out. Photograph one leaf from close by."
+    asserted = [finding for finding in findings if not finding.doubt]
+    if any(not is_healthy(finding.condition) for finding in asserted):
+        return "diseased", None
+    if findings[0].doubt:
+        return "uncertain", findings[0].doubt
+    if suspect:
+        return "uncertain", "Some leaves look healthy, but a disease cannot be ruled out."
+    return "healthy", None
