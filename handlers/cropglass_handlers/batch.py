@@ -1,0 +1,124 @@
+"""Answer a batch of requests so that each image has its own outcome, whatever happens to the others."""
+
+from abc import abstractmethod
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import to_json
+from ts.context import Context
+
+from cropglass.errors import CropglassError, InvalidInput
+from cropglass.images import Picture, decode_batch
+from cropglass.serving import wire
+from cropglass.serving.metrics import BATCH_SIZE, STAGE_SECONDS
+from cropglass_handlers.worker import Model, Worker, header, set_statuses
+
+
+@dataclass
+class _Image:
+    job: wire.Job
+    options: BaseModel
+    data: bytes
+    status: int = 0
+    """0 until it is answered."""
+    document: bytes = b""
+
+    def answer(self, outcome: BaseModel | CropglassError) -> None:
+        if isinstance(outcome, CropglassError):
+            problem = outcome.problem().model_copy(update={"request_id": self.job.request_id})
+            self.status, self.document = problem.status, to_json(problem)
+        else:
+            self.status, self.document = 200, to_json(outcome)
+
+
+class ImageWorker(Worker[Model]):
+    """Decode, predict and encode, a model at a time."""
+
+    options_type: ClassVar[type[BaseModel]]
+
+    @abstractmethod
+    def predict(self, model: Model, pictures: list[Picture], options: list[Any]) -> list[Any]:
+        """Give a result or a CropglassError for each picture."""
+
+    def pixels_needed(self, model: Model) -> int | None:
+        """The side that a picture may be reduced to while it is decoded."""
+        return None
+
+    def handle(self, data: list[dict[str, Any]], context: Context) -> list[bytes]:
+        requests = [self._read(fields, context, index) for index, fields in enumerate(data)]
+        by_model: dict[tuple[str, int], list[_Image]] = defaultdict(list)
+        for images in requests:
+            for image in images:
+                if not image.status:
+                    by_model[image.job.model, image.job.version].append(image)
+        size = context.system_properties["batch_size"]
+        for images in by_model.values():
+            for start in range(0, len(images), size):
+                self._answer(images[start : start + size])
+        for index, images in enumerate(requests):
+            set_statuses(context, index, [image.status for image in images], wire.JSON)
+        return [b",".join([image.document for image in images]) for images in requests]
+
+    def _read(self, fields: dict[str, Any], context: Context, index: int) -> list[_Image]:
+        job = self.job(context, index)
+        try:
+            options = self._options(header(context, index, wire.OPTIONS_HEADER))
+            body = _only_file(fields)
+        except CropglassError as error:
+            refused = _Image(job, self.options_type(), b"")
+            refused.answer(error)
+            return [refused]
+        ends = accumulate(job.sizes or [len(body)], initial=0)
+        return [_Image(job, options, bytes(body[start:end])) for start, end in pairwise(ends)]
+
+    def _options(self, text: str | None) -> BaseModel:
+        try:
+            return self.options_type.model_validate_json(text or "{}")
+        except ValidationError as error:
+            remedy = f"Give a JSON object of: {', '.join(self.options_type.model_fields)}."
+            raise InvalidInput(f"{wire.OPTIONS_HEADER}: {error.errors()[0]['msg']}.", remedy) from None
+
+    def _answer(self, images: list[_Image]) -> None:
+        """If a batch fails as a whole, try its images one by one, so that only the culprit fails."""
+        try:
+            self._run(images)
+            return
+        except Exception as error:
+            failure = self.explain(error, [image.job for image in images])
+        if len(images) == 1:
+            images[0].answer(failure)
+        else:
+            for image in images:
+                self._answer([image])
+
+    def _run(self, images: list[_Image]) -> None:
+        model = self.model(images[0].job.model, images[0].job.version)
+        with STAGE_SECONDS.labels(self.pool, "decode").time():
+            outcomes: list[Any] = decode_batch(
+                [image.data for image in images],
+                self.device,
+                max_pixels=self.settings.max_pixels,
+                at_least=self.pixels_needed(model),
+            )
+        if good := [index for index, outcome in enumerate(outcomes) if isinstance(outcome, Picture)]:
+            BATCH_SIZE.labels(self.pool).observe(len(good))
+            with STAGE_SECONDS.labels(self.pool, "infer").time():
+                results = self.predict(model, [outcomes[i] for i in good], [images[i].options for i in good])
+            for index, result in zip(good, results, strict=True):
+                outcomes[index] = result
+            self.record_gpu_memory()
+        with STAGE_SECONDS.labels(self.pool, "encode").time():
+            for image, outcome in zip(images, outcomes, strict=True):
+                image.answer(outcome)
+
+
+def _only_file(fields: dict[str, Any]) -> memoryview:
+    """TorchServe gives a raw body as the field `body`, and a form's fields under their own names."""
+    values = list(fields.values())
+    if len(values) != 1 or not isinstance(values[0], bytes | bytearray):
+        remedy = "Send one image a request, with `curl -T PATH` or `curl -F data=@PATH`."
+        raise InvalidInput("The request holds something other than one image.", remedy)
+    return memoryview(values[0])

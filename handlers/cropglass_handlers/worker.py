@@ -1,0 +1,140 @@
+"""What every handler does: pick its device, load models by name and version, and say when it is warm."""
+
+import gc
+import logging
+import os
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import torch
+from ts.context import Context
+
+from cropglass.errors import CropglassError
+from cropglass.runtime import choose_device
+from cropglass.serving import wire
+from cropglass.serving.logs import configure_logging
+from cropglass.serving.metrics import GPU_MEMORY
+from cropglass.serving.rundir import RunDir
+from cropglass.settings import Settings
+from cropglass.store import ModelStore, StoredModel
+
+Model = TypeVar("Model")
+
+log = logging.getLogger(__name__)
+
+
+class OutOfMemory(CropglassError):
+    status = 503
+    title = "Out of memory"
+
+
+class Worker(ABC, Generic[Model]):
+    """A TorchServe handler. It serves the model in its own archive or, in a pool, any that a job names."""
+
+    @abstractmethod
+    def build(self, stored: StoredModel) -> Model:
+        """Load a model and warm it. Import its code here, where a failure is reported with its reason."""
+
+    def initialize(self, context: Context) -> None:
+        config = context.model_yaml_config
+        self.pool = context.model_name
+        self.settings = Settings()
+        self._store = ModelStore(self.settings.home)
+        self._load = lru_cache(config.get("loadedModels", 1))(self._build)
+        self._archived: StoredModel | None = None
+        if "runDir" in config:
+            self._join_pool(context, RunDir(Path(config["runDir"])))
+        else:
+            self._choose_device(context)
+            self._archived = StoredModel.open(Path(context.system_properties["model_dir"]))
+            self._load(self._archived)
+
+    def job(self, context: Context, index: int) -> wire.Job:
+        if self._archived:
+            return wire.Job(model=self._archived.card.name, version=self._archived.card.version)
+        return wire.Job.model_validate_json(header(context, index, wire.JOB_HEADER) or "")
+
+    def model(self, name: str, version: int) -> Model:
+        return self._load(self._archived or self._store.get(name, version))
+
+    def explain(self, error: Exception, jobs: list[wire.Job]) -> CropglassError:
+        """Word a failure for the caller. If it has broken CUDA, exit, so that TorchServe starts afresh."""
+        if isinstance(error, CropglassError):
+            return error
+        request_ids = [job.request_id for job in jobs]
+        log.error("Inference failed", exc_info=error, extra={"fields": {"request_ids": request_ids}})
+        error.__traceback__ = None  # Its frames hold the tensors.
+        if self.device.type == "cuda":
+            try:
+                torch.cuda.synchronize(self.device)
+                torch.cuda.empty_cache()
+            except RuntimeError:
+                os._exit(1)
+        if isinstance(error, MemoryError | torch.OutOfMemoryError):
+            return OutOfMemory("The worker ran out of memory.", "Try again, or send a smaller image.")
+        return CropglassError("The model failed on this input.", "The server's log has the cause.")
+
+    def record_gpu_memory(self) -> None:
+        if self.device.type == "cuda":
+            GPU_MEMORY.labels(self.device).set(torch.cuda.memory_reserved(self.device))
+
+    def _join_pool(self, context: Context, run: RunDir) -> None:
+        config = context.model_yaml_config
+        configure_logging(sys.stdout)  # This also silences TorchServe's lines for each batch.
+        os.environ.update(config["environment"])
+        os.nice(config["nice"])
+        torch.set_num_threads(config["threads"])
+        with _starting(run, f"The {self.pool} worker has no device"):
+            self._choose_device(context)
+        for name in config["preload"]:
+            with _starting(run, f"The model {name} cannot load"):
+                self._load(self._store.get(name))
+        # Collections would otherwise walk all of torch's objects, and stall a request for 100 ms or more.
+        gc.collect()
+        gc.freeze()
+        run.report_ready(self.pool)
+
+    def _choose_device(self, context: Context) -> None:
+        gpu = context.system_properties.get("gpu_id")
+        assigned = gpu is not None and self.settings.device != "cpu" and torch.cuda.is_available()
+        self.device = choose_device(f"cuda:{gpu}" if assigned else self.settings.device)
+        if self.device.type == "cuda":
+            torch.cuda.set_device(self.device)
+
+    def _build(self, stored: StoredModel) -> Model:
+        model = self.build(stored)
+        self.record_gpu_memory()
+        fields = {"model": stored.card.name, "version": stored.card.version, "device": self.device}
+        log.info("Model loaded", extra={"fields": fields})
+        return model
+
+
+@contextmanager
+def _starting(run: RunDir, failure: str) -> Iterator[None]:
+    """A failure stops a server that is starting. A restarted worker goes on, to serve the other models."""
+    try:
+        yield
+    except Exception as error:
+        log.exception(failure)
+        if not run.started.exists():
+            run.report_failure(f"{failure}: {error}")
+            raise
+
+
+def header(context: Context, index: int, name: str) -> str | None:
+    """Look a header up in any letter case, which TorchServe does not."""
+    headers: dict[str, Any] = context.get_all_request_header(index)
+    return headers.get(name) or next((value for key, value in headers.items() if key.lower() == name), None)
+
+
+def set_statuses(context: Context, index: int, statuses: list[int], media_type: str) -> None:
+    """Give one request of a batch its own status: its image's, or 200 if it has several."""
+    status = statuses[0] if len(statuses) == 1 else 200
+    context.set_response_status(status, "", index)
+    context.set_response_content_type(index, media_type if status == 200 else wire.PROBLEM_JSON)
+    context.set_response_header(index, wire.STATUSES_HEADER, " ".join(map(str, statuses)))

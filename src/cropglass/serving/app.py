@@ -1,0 +1,60 @@
+"""Assemble the gateway's application."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+
+from cropglass.serving import fields, inference, problems, status, studio_page
+from cropglass.serving.backend import Backend
+from cropglass.serving.catalog import Catalog
+from cropglass.serving.edge import Edge
+from cropglass.serving.openapi import declare_keys
+from cropglass.serving.rundir import RunDir
+from cropglass.serving.settings import ServerSettings
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        declare_keys(document, required=self.state.settings.has_keys)
+        return document
+
+
+def create_app(settings: ServerSettings) -> FastAPI:
+    """Build the application for one gateway process of a launched server."""
+    app = _Api(
+        title="Cropglass",
+        summary="Count plants in drone imagery and diagnose leaf photos.",
+        version="1",
+        responses=problems.PROBLEMS,
+        exception_handlers={HTTPException: problems.handle, RequestValidationError: problems.handle},
+        generate_unique_id_function=lambda route: route.name,
+        redoc_url=None,
+        swagger_ui_oauth2_redirect_url=None,
+    )
+    state = app.state
+    state.settings = settings
+    state.run = RunDir.of(settings)
+    state.plan = state.run.plan()
+    state.catalog = Catalog(settings)
+    state.backend = Backend(state.run.inference_socket)
+    state.inference = inference.Inference(state.catalog, state.plan, state.backend, settings.max_images)
+
+    app.include_router(inference.router)
+    app.include_router(fields.router)
+    app.include_router(status.router)
+    app.include_router(studio_page.router)
+
+    app.add_middleware(Edge, settings, state.plan.bytes_per_gateway)
+    if settings.cors_origins:  # Outermost: a preflight carries no key, and a page must be able to read a 401.
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["location", "retry-after", "x-request-id"],
+        )
+    return app

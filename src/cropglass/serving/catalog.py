@@ -1,0 +1,48 @@
+"""The models that a server offers."""
+
+import builtins
+
+from cropglass.errors import NotFound
+from cropglass.serving.settings import ServerSettings
+from cropglass.store import ModelStore
+from cropglass_client.schemas import Card, Kind
+
+_ROUTES = {"counter": "count", "diagnoser": "diagnose"}
+
+
+class Catalog:
+    """The store as callers see it. Nothing is cached, so a promotion holds from the next request."""
+
+    def __init__(self, settings: ServerSettings) -> None:
+        self.store = ModelStore(settings.home)
+        self._only = settings.models
+        self._simulated = settings.simulated
+
+    def list(self, kind: Kind | None = None) -> builtins.list[Card]:
+        """The promoted version of each model on offer."""
+        cards = (model.card for model in self.store.list())
+        return [card for card in cards if self._offers(card) and kind in (None, card.kind)]
+
+    def get(self, name: str, kind: Kind | None = None, version: int | None = None) -> Card:
+        """One model's card, by default the promoted version's."""
+        try:
+            card = self.store.get(name, version).card
+        except NotFound:
+            if self.store.versions(name):
+                raise
+            raise NotFound(f"There is no model {name[:80]!r}.", self._choices(kind)) from None
+        if card.simulated and not self._offers(card):
+            detail = f"{name} was trained on simulated imagery, so it is offered only when asked for."
+            raise NotFound(detail, "Start the server with --simulated.")
+        if not self._offers(card):
+            raise NotFound(f"This server was started without {name}.", self._choices(kind))
+        if kind not in (None, card.kind):
+            raise NotFound(f"{name} is a {card.kind}.", f"Post to /v1/{_ROUTES[card.kind]}/{name}.")
+        return card
+
+    def _offers(self, card: Card) -> bool:
+        return card.name in self._only if self._only else self._simulated or not card.simulated
+
+    def _choices(self, kind: Kind | None) -> str:
+        names = ", ".join(card.name for card in self.list(kind))
+        return f"Choose from: {names}." if names else f"This server offers no {kind or 'model'}."

@@ -1,0 +1,105 @@
+"""The routes that count and diagnose.
+
+They read their own bodies and options and pass on the workers' JSON as it is, which is far cheaper than
+FastAPI's validation on the way in and out. So they describe themselves to OpenAPI by hand.
+"""
+
+from functools import lru_cache
+from time import perf_counter
+from typing import Any
+from urllib.parse import parse_qsl
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, ValidationError
+
+from cropglass.errors import InvalidInput
+from cropglass.serving.backend import Backend
+from cropglass.serving.bodies import read_images
+from cropglass.serving.catalog import Catalog
+from cropglass.serving.lanes import Lane, Order
+from cropglass.serving.openapi import COUNT_EXAMPLE, DIAGNOSIS_EXAMPLE, image_operation
+from cropglass.serving.problems import invalid
+from cropglass.serving.sizing import Plan
+from cropglass.serving.wire import JSON, Relayed
+from cropglass_client.schemas import CountOptions, CountResult, DiagnoseOptions, Diagnosis, Kind
+
+DEFAULT_DIAGNOSER = "leaves"
+_OPTIONS: dict[Kind, type[BaseModel]] = {"counter": CountOptions, "diagnoser": DiagnoseOptions}
+
+router = APIRouter(tags=["images"])
+
+
+class Inference:
+    """One gateway's way to the workers."""
+
+    def __init__(self, catalog: Catalog, plan: Plan, backend: Backend, max_images: int) -> None:
+        self._catalog = catalog
+        self._max_images = max_images
+        self._lanes = {kind: Lane(kind, plan.pools[kind], backend) for kind in _OPTIONS if kind in plan.pools}
+
+    async def answer(self, request: Request, kind: Kind, name: str) -> Response:
+        """Serve a request: one image gives its result or problem, and several give a list of either."""
+        start = perf_counter()
+        state = request.scope["state"]
+        card = self._catalog.get(name, kind)
+        state["model"] = card.name
+        lane = self._lanes[kind]
+        lane.refuse_if_full()
+        order = Order(
+            card, _options(kind, request.scope["query_string"]), state["request_id"], request.receive
+        )
+        images = await read_images(request, self._max_images)
+        lane.stages["upload"].observe(perf_counter() - start)
+        replies = await lane.run(order, images)
+        lane.stages["total"].observe(perf_counter() - start)
+        if len(images) > 1:
+            return Response(b"[%b]" % b",".join(reply.body for reply in replies), media_type=JSON)
+        if replies[0].statuses != ["200"]:
+            raise Relayed(replies[0].body)
+        return Response(replies[0].body, media_type=JSON)
+
+    async def count(
+        self, name: str, image: bytes, options: CountOptions, version: int | None = None
+    ) -> CountResult:
+        """Count an image on behalf of another route."""
+        order = Order(self._catalog.get(name, "counter", version), options.model_dump(exclude_defaults=True))
+        (reply,) = await self._lanes["counter"].run(order, [[image]])
+        if reply.statuses != ["200"]:
+            raise Relayed(reply.body)
+        return CountResult.model_validate_json(reply.body)
+
+
+@lru_cache(maxsize=256)
+def _options(kind: Kind, query: bytes) -> dict[str, Any]:
+    pairs = parse_qsl(query.decode(errors="replace"), keep_blank_values=True)
+    if len(dict(pairs)) < len(set(pairs)):
+        raise InvalidInput("The query gives an option two values.", "Give each option once.")
+    try:
+        return _OPTIONS[kind].model_validate(dict(pairs)).model_dump(exclude_defaults=True)
+    except ValidationError as error:
+        raise invalid(error) from None
+
+
+# `curl -T` sends PUT.
+@router.put("/v1/count/{model}", include_in_schema=False)
+@router.post("/v1/count/{model}", **image_operation(CountOptions, CountResult, COUNT_EXAMPLE, "maize"))
+async def count(request: Request) -> Response:
+    """Count the plants in drone imagery: a density map, its sum with an interval, and each plant's place."""
+    return await request.app.state.inference.answer(request, "counter", request.path_params["model"])
+
+
+@router.put("/v1/diagnose", include_in_schema=False)
+@router.post("/v1/diagnose", **image_operation(DiagnoseOptions, Diagnosis, DIAGNOSIS_EXAMPLE))
+async def diagnose(request: Request) -> Response:
+    """Diagnose leaf photos with the model `leaves`: a box and a sentence for each leaf, and a caption."""
+    return await request.app.state.inference.answer(request, "diagnoser", DEFAULT_DIAGNOSER)
+
+
+@router.put("/v1/diagnose/{model}", include_in_schema=False)
+@router.post(
+    "/v1/diagnose/{model}",
+    **image_operation(DiagnoseOptions, Diagnosis, DIAGNOSIS_EXAMPLE, DEFAULT_DIAGNOSER),
+)
+async def diagnose_with(request: Request) -> Response:
+    """Diagnose leaf photos with a named model."""
+    return await request.app.state.inference.answer(request, "diagnoser", request.path_params["model"])

@@ -1,0 +1,100 @@
+"""Choose process counts, threads, batch sizes and queue lengths from the hardware."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from cropglass.cores import usable_cores
+from cropglass.errors import InvalidInput
+from cropglass.serving.settings import MB, ServerSettings
+
+_GPU_MB_PER_WORKER = 4000
+_LIST_GPUS = """
+import torch
+print([torch.cuda.get_device_properties(i).total_memory >> 20 for i in range(torch.cuda.device_count())])
+"""
+
+
+class Pool(BaseModel):
+    """TorchServe workers that share a queue."""
+
+    workers: int
+    threads: int
+    batch_size: int
+    images_per_job: int = 1
+    max_queue: int = 0
+
+    @property
+    def slots(self) -> int:
+        """Jobs that one gateway may have in TorchServe: a batch running and a batch waiting, per worker."""
+        return 2 * self.workers * self.batch_size
+
+
+class Plan(BaseModel):
+    """How a server uses its machine."""
+
+    gpus: int
+    gateways: int
+    bytes_per_gateway: int
+    pools: dict[str, Pool]
+
+
+def plan_for(settings: ServerSettings, cores: int, gpu_mb: list[int]) -> Plan:
+    """Size a server for so many cores and GPUs of so much memory. A setting overrides its choice."""
+    pools = _gpu_pools(cores, gpu_mb) if gpu_mb else _cpu_pools(cores)
+    for name, workers in ("counter", settings.counter_workers), ("diagnoser", settings.diagnoser_workers):
+        pool = pools[name]
+        pool.workers = workers or pool.workers
+        pool.threads = settings.threads or (pool.threads if gpu_mb else max(1, cores // pool.workers))
+        pool.batch_size = settings.batch_size or pool.batch_size
+        pool.max_queue = settings.max_queue or max(pool.max_queue, 2 * pool.slots)
+    gateways = settings.gateways or _clamp(cores // (4 if gpu_mb else 16), 8)
+    in_flight_mb = settings.max_in_flight_mb or (512 if gpu_mb else 256) * gateways
+    share_mb = max(in_flight_mb // gateways, settings.max_body_mb)
+    return Plan(gpus=len(gpu_mb), gateways=gateways, bytes_per_gateway=share_mb * MB, pools=pools)
+
+
+def plan_here(settings: ServerSettings) -> Plan:
+    """Size a server for this machine."""
+    gpu_mb = [] if settings.device == "cpu" else _gpu_memories_mb()
+    if settings.device == "cuda" and not gpu_mb:
+        raise InvalidInput("PyTorch finds no GPU on this machine.", "Serve with --device cpu or auto.")
+    return plan_for(settings, usable_cores(), gpu_mb)
+
+
+def _cpu_pools(cores: int) -> dict[str, Pool]:
+    # Each worker holds its own torch, so a second one must earn its memory. Either pool may use every core.
+    workers = _clamp(cores // 8, 8)
+    return {
+        "counter": Pool(workers=workers, threads=cores, batch_size=4, max_queue=128),
+        "diagnoser": Pool(workers=workers, threads=cores, batch_size=2, max_queue=32),
+        "windows": Pool(workers=1, threads=cores, batch_size=1),
+    }
+
+
+def _gpu_pools(cores: int, gpu_mb: list[int]) -> dict[str, Pool]:
+    # A worker reads, decodes and replies in turn, so it takes several to keep one GPU busy.
+    gpus, room = len(gpu_mb), min(gpu_mb) // _GPU_MB_PER_WORKER
+    counters = gpus * _clamp(cores * 3 // 8 // gpus, min(6, room // 2))
+    diagnosers = gpus * _clamp(cores // 4 // gpus, min(4, room // 3))
+    return {
+        "counter": Pool(workers=counters, threads=1, batch_size=32, images_per_job=16, max_queue=1024),
+        "diagnoser": Pool(workers=diagnosers, threads=1, batch_size=16, images_per_job=8, max_queue=512),
+        "windows": Pool(workers=gpus, threads=1, batch_size=1),
+    }
+
+
+def _clamp(number: int, most: int) -> int:
+    return max(1, min(number, most))
+
+
+def _gpu_memories_mb() -> list[int]:
+    """Ask torch, in a process that then exits: importing it costs seconds and hundreds of megabytes."""
+    if not (shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists()):
+        return []
+    probe = subprocess.run([sys.executable, "-c", _LIST_GPUS], stdout=subprocess.PIPE, check=False)
+    return json.loads(probe.stdout.splitlines()[-1]) if probe.returncode == 0 else []
