@@ -32,8 +32,10 @@ def to_eight_bits(samples: NDArray, white: float) -> NDArray[np.uint8]:
     """Scale samples so that `white` becomes 255."""
     if samples.dtype == np.uint8 and white == 255:
         return samples
-    scaled = np.multiply(samples, 255 / white, dtype=np.float32)
-    return np.nan_to_num(scaled, copy=False).clip(0, 255, out=scaled).round(out=scaled).astype(np.uint8)
+    scaled = np.nan_to_num(samples.astype(np.float32), copy=False)
+    scaled.clip(0, white, out=scaled)
+    scaled *= 255 / white
+    return scaled.round(out=scaled).astype(np.uint8)
 
 
 def is_transparency(band: NDArray) -> bool:

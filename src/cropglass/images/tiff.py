@@ -21,8 +21,8 @@ _BYTES_PER_PIXEL = 4  # The pixel limit is sized for 8-bit RGBA. Deeper pixels c
 _COLOURS = [ColorInterp.red, ColorInterp.green, ColorInterp.blue]
 
 # A TIFF can name other files, as overviews or side-cars. An upload is read from its own bytes alone.
-_NO_SIDE_FILES = {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR", "GDAL_PAM_ENABLED": "NO"}
-_OPEN_ALONE = {"driver": "GTiff", "GEOREF_SOURCES": "INTERNAL", "OVERVIEW_LEVEL": "NONE"}
+NO_SIDE_FILES = {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR", "GDAL_PAM_ENABLED": "NO"}
+OPEN_ALONE = {"driver": "GTiff", "GEOREF_SOURCES": "INTERNAL", "OVERVIEW_LEVEL": "NONE"}
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # A plain TIFF is welcome.
 
@@ -30,9 +30,9 @@ warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # A plain T
 def decode_tiff(data: bytes, max_pixels: int) -> Stored:
     """Decode the first page, with its further bands, its empty pixels and its ground resolution."""
     with (
-        rasterio.Env(**_NO_SIDE_FILES, GDAL_ERROR_ON_LIBJPEG_WARNING="YES"),
+        rasterio.Env(**NO_SIDE_FILES, GDAL_ERROR_ON_LIBJPEG_WARNING="YES"),
         MemoryFile(bytes(data)) as file,
-        file.open(**_OPEN_ALONE) as raster,
+        file.open(**OPEN_ALONE) as raster,
     ):
         _check_cost(raster, max_pixels)
         pixels, valid = _read(raster)
@@ -65,7 +65,7 @@ def _read(raster: DatasetReader) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
         table = np.array(list(raster.colormap(1).values()), np.uint8)
         return table[samples[0], :3].transpose(2, 0, 1), valid
 
-    bands = _colours_first(roles)
+    bands = colours_first(roles)
     last = len(roles) - 1
     # Exporters leave real alpha untagged too, so the values decide and not the tag.
     if last in bands[3:] and (len(roles) == 2 or is_transparency(samples[last])):
@@ -82,7 +82,8 @@ def _read(raster: DatasetReader) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
     return to_eight_bits(samples, white), valid
 
 
-def _colours_first(roles: list[ColorInterp]) -> list[int]:
+def colours_first(roles: list[ColorInterp]) -> list[int]:
+    """Order the bands as red, green, blue, then the rest. Grey stands for all three colours."""
     if set(_COLOURS) <= set(roles):
         colours = [roles.index(colour) for colour in _COLOURS]
     else:

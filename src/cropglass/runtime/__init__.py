@@ -1,6 +1,7 @@
 """Run a model's dense forward pass as fast as the device allows. All other logic is shared."""
 
 from cropglass.runtime.backends import Forward, accelerate, eager
+from cropglass.runtime.graphs import graphed
 from cropglass.runtime.hardware import choose_device, usable_cores
 from cropglass.runtime.int8 import Ranges, measure_ranges, quantised, split_ranges
 
@@ -10,6 +11,7 @@ __all__ = [
     "accelerate",
     "choose_device",
     "eager",
+    "graphed",
     "measure_ranges",
     "quantised",
     "split_ranges",

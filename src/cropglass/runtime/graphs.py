@@ -1,0 +1,67 @@
+"""Replay a function's GPU work as one CUDA graph, in place of hundreds of launches from Python."""
+
+import threading
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+Batched = Callable[..., tuple[Tensor, ...]]
+"""Tensors with the batch first in, and out."""
+
+
+def batch_sizes(max_batch: int) -> list[int]:
+    """Powers of two and, from 8 on, the sizes half way between, so that padding wastes little."""
+    steps = (size << power for power in range(max_batch.bit_length()) for size in (1, 12))
+    return sorted({size for size in steps if size < max_batch} | {max_batch})
+
+
+def graphed(function: Batched, examples: Sequence[Tensor], *, max_batch: int) -> Batched:
+    """Capture a function if its examples are on a GPU. On a CPU it is returned as it is.
+
+    The function must treat each row on its own, and never read a value back to the host. Later calls may
+    have any number of rows but none, with the examples' other dimensions.
+    """
+    return _Graphs(function, examples, max_batch) if examples[0].is_cuda else function
+
+
+class _Graphs:
+    """One graph for each of a few batch sizes. All read the same input buffers."""
+
+    @torch.inference_mode()
+    def __init__(self, function: Batched, examples: Sequence[Tensor], max_batch: int) -> None:
+        self._function = function  # The graphs read its weights, which must stay alive.
+        self._device, self._max_batch = examples[0].device, max_batch
+        self._inputs = [torch.cat([example[:1].contiguous()] * max_batch) for example in examples]
+        self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, tuple[Tensor, ...]]] = {}
+        self._lock = threading.Lock()
+        self._done = torch.cuda.Event()
+        with torch.cuda.device(self._device):
+            pool, stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
+            stream.wait_stream(torch.cuda.current_stream())
+            for size in reversed(batch_sizes(max_batch)):  # The smaller graphs reuse the largest's memory.
+                inputs = [buffer[:size] for buffer in self._inputs]
+                with torch.cuda.stream(stream):
+                    function(*inputs)  # Libraries pick algorithms on first use, which a graph cannot hold.
+                graph = torch.cuda.CUDAGraph()
+                with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
+                    self._graphs[size] = graph, function(*inputs)
+                graph.replay()
+                torch.cuda.synchronize()
+
+    @torch.inference_mode()
+    def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        chunks = zip(*(tensor.split(self._max_batch) for tensor in inputs), strict=True)
+        with self._lock, torch.cuda.device(self._device):
+            self._done.wait()  # The last caller may have used another stream.
+            parts = [self._replay(chunk) for chunk in chunks]
+            self._done.record()
+        return parts[0] if len(parts) == 1 else tuple(map(torch.cat, zip(*parts, strict=True)))
+
+    def _replay(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        rows = len(inputs[0])
+        graph, outputs = self._graphs[min(size for size in self._graphs if size >= rows)]
+        for buffer, tensor in zip(self._inputs, inputs, strict=True):
+            buffer[:rows].copy_(tensor)
+        graph.replay()
+        return tuple(output[:rows].clone() for output in outputs)  # The next replay overwrites them.
