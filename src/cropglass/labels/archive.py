@@ -10,17 +10,20 @@ from pathlib import Path
 from cropglass.errors import InvalidInput, TooLarge
 from cropglass.settings import Settings
 
+_FORMAT = 1
 MAX_MEMBERS = 1_000_000
 # Images hardly shrink and label files shrink about twentyfold, so more than this is a bomb.
 MAX_RATIO = 100
 ALWAYS_ALLOWED = 100_000_000
 
 
-def cache_folder(kind: str, source: Path, *details: bytes) -> Path:
+def cache_folder(kind: str, source: Path, *details: object) -> Path:
     """Where files made from `source` are kept for as long as it is unchanged."""
     status = source.stat()
     identity = repr((str(source.resolve()), status.st_size, status.st_mtime_ns, details))
-    return Settings().home / "cache" / kind / hashlib.sha256(identity.encode()).hexdigest()[:16]
+    return (
+        Settings().home / "cache" / f"{kind}-{_FORMAT}" / hashlib.sha256(identity.encode()).hexdigest()[:16]
+    )
 
 
 def unpack(archive: Path) -> Path:

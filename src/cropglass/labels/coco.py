@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from cropglass.errors import InvalidInput
 from cropglass.labels.dataset import LabelledBox, Sample
@@ -31,7 +31,7 @@ class _Image(_Entry):
 
 class _Category(_Entry):
     id: str
-    name: str
+    name: str = Field(min_length=1)
     supercategory: str | None = None
 
 
@@ -42,7 +42,6 @@ class _Annotation(_Entry):
     segmentation: list[list[float]] | dict[str, Any] | None = None
     keypoints: list[float] | None = None
     sentence: str | None = None
-    caption: str | None = None
     attributes: Any = None
 
 

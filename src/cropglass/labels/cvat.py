@@ -13,16 +13,14 @@ from cropglass.labels.shapes import Frame, Point, bounds, number, turned
 from cropglass.labels.splits import SPLITS
 from cropglass_client.schemas import Box
 
-PREDICTIONS = "predictions"
-"""An element of `<meta>` that marks a file as a model's guesses. CVAT's exports never have it."""
+UNCHECKED = "unchecked"
+"""The tag on a picked tile, whose `proposed` attribute is the number of points that the model gave it."""
 
 _AREAS = {"box", "polygon", "ellipse", "mask"}
 
 
 def read_cvat(root: Element, file: Path, folder: Folder) -> list[Finding]:
-    """The samples under `<annotations>`. An image with neither a shape nor a tag is unmarked."""
-    if root.find(f"meta/{PREDICTIONS}") is not None:
-        return []
+    """The samples under `<annotations>`."""
     if root.find("track") is not None:
         raise InvalidInput("this is CVAT's format for video.", "Export it as CVAT for images 1.1.")
     return [_image(element, file, folder) for element in root.iterfind("image")]
@@ -45,9 +43,17 @@ def _image(element: Element, file: Path, folder: Folder) -> Finding:
                 raise InvalidInput(f"a {shape.tag} marks no plant.", "Use points, boxes or polygons.")
     caption = element.findtext("tag/attribute[@name='caption']", "").strip() or None
     split = SPLITS.get(element.get("subset", "").lower())
-    return Finding(
-        file, Sample(image, tuple(points), tuple(boxes), split, caption), unmarked=len(element) == 0
-    )
+    sample = Sample(image, tuple(points), tuple(boxes), split, caption)
+    return Finding(file, sample, unmarked=not _was_checked(element, len(sample.centres)))
+
+
+def _was_checked(image: Element, plants: int) -> bool:
+    """CVAT exports a task's every image, so only a mark, or a change to the model's marks, shows a visit."""
+    if (tag := image.find(f"tag[@label='{UNCHECKED}']")) is None:
+        return len(image) > 0
+    proposed = tag.findtext("attribute[@name='proposed']", "").strip()
+    edited = any(shape.get("source") in {"manual", "semi-auto"} for shape in image if shape is not tag)
+    return edited or (proposed.isdecimal() and proposed != str(plants))
 
 
 def _pairs(shape: Element) -> list[Point]:

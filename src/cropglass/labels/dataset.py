@@ -29,6 +29,8 @@ class Sample:
     split: Split | None = None
     caption: str | None = None
     lesion_mask: Path | None = None
+    gsd_cm: float | None = None
+    """The ground size of a pixel, for an image that does not state its own."""
 
     @property
     def centres(self) -> list[tuple[float, float]]:
@@ -44,7 +46,7 @@ class Dataset:
     samples: list[Sample]
     sources: list[Source] = field(default_factory=list)
     unmarked: list[Sample] = field(default_factory=list)
-    """Images without a mark, in a format that cannot tell an empty image from one that nobody looked at."""
+    """Images with no sign that anybody checked them, in a format that cannot tell."""
 
     def split(self, name: Split | None) -> list[Sample]:
         """The samples of one split; `None` gives those that were assigned to none."""

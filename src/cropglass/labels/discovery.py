@@ -21,13 +21,14 @@ from cropglass.labels.manifest import MANIFEST, Manifest
 from cropglass.labels.point_csv import read_table
 from cropglass.labels.splits import split_of_file, split_of_folder
 from cropglass.labels.voc import read_voc
+from cropglass.labels.wording import spelt_alike
 from cropglass.labels.yolo import read_yolo
 from cropglass_client.schemas import Source
 
 logger = logging.getLogger(__name__)
 
 _TABLES = {".csv", ".tsv"}
-_LAYERS = {".geojson", ".gpkg", ".shp", ".kml", ".fgb"}
+_LAYERS = {".geojson", ".gpkg", ".shp", ".kml", ".kmz"}
 _YAML = {".yaml", ".yml"}
 _LABEL_FOLDERS = {"annotations", "labels"}
 _FORMATS = (
@@ -41,7 +42,7 @@ def read_dataset(path: Path | str) -> Dataset:
     dataset = read_labels(path)
     if dataset.unmarked:
         logger.warning(
-            "Left out %d images with no mark, such as %s. If they are empty, put `unmarked: empty` in %s.",
+            "Left out %d images that may be unchecked, such as %s. To use them, put `unmarked: keep` in %s.",
             len(dataset.unmarked),
             dataset.unmarked[0].image.name,
             MANIFEST,
@@ -67,16 +68,16 @@ def _read(path: Path, originals: Path | None, within: tuple[Path, ...]) -> Datas
         manifest, parts = Manifest(), [_read_files(path, originals)]
     else:
         manifest = Manifest.load(file)
-        own = path.parent if path == file else path
-        named = manifest.paths(file) if own.is_dir() else []
-        parts = [_read(entry, originals, (*within, file.resolve())) for entry in named or [own]]
+        # A label file that was asked for by name is read in place of the data that its manifest lists.
+        entries = (manifest.paths(file) or [file.parent]) if path in (file, file.parent) else [path]
+        parts = [_read(entry, originals, (*within, file.resolve())) for entry in entries]
     samples = [manifest.apply(sample) for part in parts for sample in part.samples]
-    unmarked = [sample for part in parts for sample in part.unmarked]
+    unmarked = [manifest.apply(sample) for part in parts for sample in part.unmarked]
     if manifest.unmarked:
-        samples, unmarked = samples + (unmarked if manifest.unmarked == "empty" else []), []
+        samples, unmarked = samples + (unmarked if manifest.unmarked == "keep" else []), []
     sources = manifest.credits() or [source for part in parts for source in part.sources]
     merged = merge(Finding(path, sample) for sample in samples)
-    return Dataset([finding.sample for finding in merged], sources, unmarked)
+    return Dataset(spelt_alike([finding.sample for finding in merged]), sources, unmarked)
 
 
 def _manifest_for(path: Path) -> Path | None:
@@ -86,8 +87,8 @@ def _manifest_for(path: Path) -> Path | None:
             document = load_yaml(path)
         if not (isinstance(document, dict) and "names" in document):
             return path
-    file = (path if path.is_dir() else _root_of(path)) / MANIFEST
-    return file if file.is_file() else None
+    files = (path if path.is_dir() else _root_of(path)).iterdir()
+    return min((file for file in files if file.name.lower() in {MANIFEST, "cropglass.yml"}), default=None)
 
 
 def _root_of(file: Path) -> Path:
@@ -145,11 +146,13 @@ def _read_each(files: list[Path], folder: Folder, named: bool) -> list[Finding]:
             logger.warning("Left out %s, which is in no label format.", file)
         findings += (_with_split_of_file(finding) for finding in found or [])
     if layers:
-        from cropglass.labels.gis import read_layers  # GDAL takes long to import.
+        from cropglass.labels.gis import read_gis  # GDAL takes long to import.
 
-        findings += read_layers(
-            layers, [file for file in folder.files if file.suffix.lower() in _LAYERS], folder
+        parents = {layer.parent for layer in layers}
+        around = sorted(
+            file for parent in parents for file in parent.glob("[!.]*") if file.suffix.lower() in _LAYERS
         )
+        findings += read_gis(layers, around, folder)
     return findings + read_voc(voc, folder)
 
 
@@ -166,6 +169,8 @@ def _read_json(file: Path, folder: Folder, layers: list[Path]) -> list[Finding] 
             return _found(file, read_label_studio([{**task, "annotations": [document]}], file, folder))
         case [{"data": dict()}, *_]:
             return _found(file, read_label_studio(document, file, folder))
+        case [{"name": _, "attributes": _}, *_]:  # CVAT's list of labels.
+            return []
         case [{"annotation_id": _}, *_]:
             raise InvalidInput("this is Label Studio's JSON-MIN, which hides skipped tasks.", "Export JSON.")
     return None

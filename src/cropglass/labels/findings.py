@@ -9,6 +9,7 @@ from statistics import fmean
 from cropglass.errors import InvalidInput
 from cropglass.labels.dataset import Sample
 from cropglass.labels.shapes import EDGE_SLACK
+from cropglass.labels.wording import fold
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ def merge(findings: Iterable[Finding]) -> list[Finding]:
     for finding in sorted(findings, key=lambda finding: finding.unmarked):
         new = finding.sample
         first = kept.setdefault(new.image, finding)
-        if first is finding or finding.unmarked:
+        if first is finding or (finding.unmarked and not first.unmarked):
             continue
         old = first.sample
         files = (
@@ -45,7 +46,8 @@ def merge(findings: Iterable[Finding]) -> list[Finding]:
 def _agree(old: Sample, new: Sample) -> bool:
     if len(old.centres) != len(new.centres):
         return False
-    if old.boxes and new.boxes and sorted(b.label for b in old.boxes) != sorted(b.label for b in new.boxes):
+    old_labels, new_labels = (sorted(fold(box.label) for box in sample.boxes) for sample in (old, new))
+    if old_labels and new_labels and old_labels != new_labels:
         return False
     means = ([fmean(axis) for axis in zip(*sample.centres, strict=True)] for sample in (old, new))
     return math.dist(*means) <= EDGE_SLACK

@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 import warnings
 from collections import defaultdict
 from functools import cached_property
@@ -13,10 +12,12 @@ from pathlib import Path, PurePosixPath
 from PIL import ExifTags, Image
 
 from cropglass.errors import InvalidInput
+from cropglass.images import SUFFIXES, decode_rgb
+from cropglass.labels.faults import reading
 from cropglass.labels.shapes import Frame
 from cropglass.labels.splits import split_of_file, split_of_folder
+from cropglass.labels.wording import fold
 
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".heic", ".heif"}
 LESION_MASKS = "lesion_masks"
 
 
@@ -37,12 +38,7 @@ def files_under(root: Path) -> list[Path]:
 
 def is_image(path: Path) -> bool:
     """Whether a file's name is an image's."""
-    return path.suffix.lower() in IMAGE_SUFFIXES
-
-
-def fold(name: str) -> str:
-    """A name as Windows and macOS compare it."""
-    return unicodedata.normalize("NFC", name).casefold()
+    return path.suffix.lower() in SUFFIXES
 
 
 def upright_size(image: Path) -> Frame:
@@ -54,10 +50,8 @@ def upright_size(image: Path) -> Frame:
             )
             return Frame(*(opened.size[::-1] if sideways else opened.size))
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-        from cropglass.images import read_picture  # Knows HEIC and deep TIFF, and explains a broken file.
-
-        picture = read_picture(image)
-        return Frame(picture.width, picture.height)
+        with reading(image):  # The decoder knows HEIC and deep TIFF, and explains a broken file.
+            return Frame(*decode_rgb(image.read_bytes()).size)
 
 
 class Folder:
@@ -70,7 +64,10 @@ class Folder:
     def __init__(self, root: Path, outer: "Folder | None" = None, originals: Path | None = None) -> None:
         self.root = root
         self._outer = outer
-        self._originals = {fold(path.stem): path for path in files_under(originals)} if originals else {}
+        self._originals = (
+            {fold(path.stem): path for path in files_under(originals) if is_image(path)} if originals else {}
+        )
+        self._listings: dict[Path, dict[str, Path]] = {}
         self._frames: dict[Path, Frame] = {}
 
     @cached_property
@@ -91,19 +88,19 @@ class Folder:
             index[fold(path.stem)].append(path)
         return index
 
-    @cached_property
-    def _by_path(self) -> dict[str, Path]:
-        return {fold(self.inside(path).as_posix()): path for path in self.files}
-
     def inside(self, path: Path) -> PurePosixPath:
         """The part of a path that is below this folder, or only the name of a file that lies elsewhere."""
         depth = len(self.root.parts)
         return PurePosixPath(*path.parts[depth:] if path.parts[:depth] == self.root.parts else [path.name])
 
+    def original(self, name: str) -> Path | None:
+        """The image that a preview of that name was made from."""
+        return self._originals.get(fold(PurePosixPath(name).stem))
+
     def find(self, name: str, label_file: Path) -> Path | None:
         """The image with that name, with or without its suffix, or None."""
         given = PurePosixPath(name.strip().replace("\\", "/"))
-        if original := self._originals.get(fold(given.stem)):
+        if original := self.original(given.name):
             return original
         for base in (label_file.parent, self.root):
             if os.path.isfile(base / given):  # noqa: PTH113 (Path.is_file raises on an overlong name)
@@ -136,19 +133,30 @@ class Folder:
         for depth in reversed(range(len(parts))):
             above, below = parts[:depth], parts[depth:]
             for rest in (below, below[1:]):
-                if found := self._by_path.get(fold("/".join((*above, kind, *rest)))):
+                if found := self._file(*above, kind, *rest):
                     return found
         return None
 
     def beside(self, image: Path, suffix: str) -> Path | None:
         """The file that differs from an image in its suffix alone."""
-        return self._by_path.get(fold(str(self.inside(image).with_suffix(suffix))))
+        return self._file(*self.inside(image).with_suffix(suffix).parts)
 
     def frame(self, image: Path) -> Frame:
         """An image's upright size."""
         if image not in self._frames:
             self._frames[image] = upright_size(image)
         return self._frames[image]
+
+    def _file(self, *names: str) -> Path | None:
+        """Follow names in any letter case. A label file may lie in a home folder, too big to walk."""
+        path: Path | None = self.root
+        for name in names:
+            if path is None:
+                return None
+            if path not in self._listings:
+                self._listings[path] = {fold(child.name): child for child in path.glob("*")}
+            path = self._listings[path].get(fold(name))
+        return path if path and path.is_file() else None
 
 
 def _likeness(path: Path, given: PurePosixPath, label_file: Path) -> tuple[int, int, bool]:

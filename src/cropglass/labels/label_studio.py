@@ -9,14 +9,16 @@ from urllib.parse import unquote
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 from cropglass.errors import InvalidInput
+from cropglass.images import SUFFIXES
 from cropglass.labels.dataset import LabelledBox, Sample
 from cropglass.labels.faults import reading
-from cropglass.labels.folder import IMAGE_SUFFIXES, Folder
+from cropglass.labels.folder import Folder
 from cropglass.labels.shapes import Frame, Point, bounds, turned
 from cropglass.labels.splits import parse_split
 from cropglass_client.schemas import Box
 
 _LABELS = AliasChoices("keypointlabels", "rectanglelabels", "polygonlabels", "ellipselabels", "labels")
+_REMARKS = {"choices", "datetime", "labels", "number", "rating", "relation", "taxonomy", "textarea"}
 _UPLOAD_PREFIX = re.compile(r"(?:^|(?<=/))[0-9a-f]{8}-(?=[^/]+$)")
 
 
@@ -74,12 +76,16 @@ def _image(task: _Task, file: Path, folder: Folder) -> Path:
     values = [task.data.get("image"), *task.data.values()]
     # Local files are `/data/local-files/?d=PATH`; a cloud address may end in a query of its own.
     paths = (value.split("?d=")[-1].split("?")[0] for value in values if isinstance(value, str))
-    path = next((path for path in paths if path.lower().endswith(tuple(IMAGE_SUFFIXES))), None)
+    path = next((path for path in paths if path.lower().endswith(tuple(SUFFIXES))), None)
     if path is None:
         raise InvalidInput("its data names no image.")
     name = unquote(path)
+    plain = _UPLOAD_PREFIX.sub("", name)
     return (
-        folder.find(path, file) or folder.find(name, file) or folder.image(_UPLOAD_PREFIX.sub("", name), file)
+        folder.original(plain)
+        or folder.find(path, file)
+        or folder.find(name, file)
+        or folder.image(plain, file)
     )
 
 
@@ -105,10 +111,10 @@ def _sample(task: _Task, results: list[_Result], image: Path, folder: Folder) ->
             boxes.append(
                 LabelledBox(frame.box(_extent(kind, value, frame)), label, sentence=sentence or None)
             )
-        elif kind in {"brush", "bitmask", "vector"}:
-            raise InvalidInput(f"{result.type} cannot be read.", "Use key points, rectangles or polygons.")
-        else:
+        elif result.type in _REMARKS:
             continue
+        else:
+            raise InvalidInput(f"{result.type!r} cannot be read.", "Use key points, rectangles or polygons.")
         shaped.add(result.id)
     caption = " ".join(text for key, found in texts.items() if not key or key not in shaped for text in found)
     split = parse_split(str(task.data.get("split") or ""))

@@ -5,11 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, field_validator
 
 from cropglass.labels.dataset import LabelledBox, Sample
 from cropglass.labels.documents import load_yaml
 from cropglass.labels.faults import reading
+from cropglass.labels.wording import fold
 from cropglass_client.schemas import Source
 
 MANIFEST = "cropglass.yaml"
@@ -18,11 +19,7 @@ MANIFEST = "cropglass.yaml"
 class _Source(Source):
     model_config = ConfigDict(extra="forbid")
 
-    @classmethod
-    def parse(cls, entry: Any) -> Any:
-        if isinstance(entry, dict):
-            return {"licence" if key == "license" else key: value for key, value in entry.items()}
-        return entry
+    licence: str | None = Field(None, validation_alias=AliasChoices("licence", "license"))
 
 
 class Manifest(BaseModel):
@@ -36,12 +33,18 @@ class Manifest(BaseModel):
     rename: dict[str, str] = {}
     crop: str | None = None
     crops: dict[str, str] = {}
-    unmarked: Literal["skip", "empty"] | None = None
+    unmarked: Literal["keep", "skip"] | None = None
+    gsd_cm: float | None = Field(None, gt=0, allow_inf_nan=False)
 
     @field_validator("data", "sources", mode="before")
     @classmethod
     def _listed(cls, value: Any) -> list[Any]:
-        return [_Source.parse(entry) for entry in (value if isinstance(value, list) else [value])]
+        return value if isinstance(value, list) else [value]
+
+    @field_validator("rename", "crops")
+    @classmethod
+    def _by_folded_label(cls, value: dict[str, str]) -> dict[str, str]:
+        return {fold(label): text for label, text in value.items()}
 
     @classmethod
     def load(cls, file: Path) -> "Manifest":
@@ -59,10 +62,10 @@ class Manifest(BaseModel):
         return [Source(**source.model_dump()) for source in self.sources]
 
     def apply(self, sample: Sample) -> Sample:
-        """Rename a sample's labels, and give them their crops."""
-        return replace(sample, boxes=tuple(map(self._box, sample.boxes)))
+        """Rename a sample's labels, and give it its crops and its resolution."""
+        return replace(sample, boxes=tuple(map(self._box, sample.boxes)), gsd_cm=sample.gsd_cm or self.gsd_cm)
 
     def _box(self, box: LabelledBox) -> LabelledBox:
-        label = self.rename.get(box.label, box.label)
-        crop = self.crops.get(label) or self.crops.get(box.label) or self.crop or box.crop
+        label = self.rename.get(fold(box.label)) or box.label
+        crop = self.crops.get(fold(label)) or self.crops.get(fold(box.label)) or self.crop or box.crop
         return replace(box, label=label, crop=crop)

@@ -32,6 +32,8 @@ from cropglass_client.schemas import Source
 
 Change = Literal["added", "changed", "unchanged"]
 
+SOURCE_PREFIX = "Label store "
+
 _SUFFIXES = {"JPEG": ".jpg", "PNG": ".png", "WebP": ".webp", "HEIC": ".heic", "TIFF": ".tif"}
 # A round trip through a tool that rounds to hundredths, or to percentages, is no correction.
 _SAME_PLACE = 0.05
@@ -78,7 +80,7 @@ class StoredLabel(BaseModel, frozen=True):
 
     @property
     def sample(self) -> Sample:
-        return Sample(self.image, self.points, split=self.split)
+        return Sample(self.image, self.points, split=self.split, gsd_cm=self.gsd_cm)
 
 
 class _Revision(BaseModel):
@@ -122,7 +124,7 @@ class LabelStore:
     def dataset(self, revision: int | None = None) -> Dataset:
         """The labels, ready to train on."""
         revision = self.revision if revision is None else revision
-        source = Source(name=f"Label store {self.name}, revision {revision}")
+        source = Source(name=f"{SOURCE_PREFIX}{self.name}, revision {revision}")
         return Dataset([label.sample for label in self.list(revision)], [source])
 
     def add(

@@ -63,6 +63,8 @@ def _configs(folder: Folder) -> dict[Path, _Config]:
                 document = load_yaml(file)
                 if isinstance(document, dict) and "names" in document:
                     configs[file.parent] = _config(document)
+                elif file.stem.lower() == "data":
+                    raise InvalidInput("it has no `names`.", "List the classes' names there.")
     return configs
 
 
@@ -81,7 +83,9 @@ def _names(names: Any) -> dict[str, str]:
         names = dict(enumerate(names))
     if not isinstance(names, dict):
         raise InvalidInput("`names` is not a list of class names.")
-    return {str(index): str(name).strip() for index, name in names.items()}
+    if not all(isinstance(name, str) and name.strip() for name in names.values()):
+        raise InvalidInput("a class has no name.")
+    return {str(index): name.strip() for index, name in names.items()}
 
 
 def _boxes(file: Path, image: Path, folder: Folder, config: _Config) -> tuple[LabelledBox, ...]:
