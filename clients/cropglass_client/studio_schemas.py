@@ -48,6 +48,9 @@ class TrainingOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     minutes: float = Field(5, gt=0, le=240, description="Time to spend on learning.")
+    steps: int | None = Field(
+        None, ge=1, le=100_000, description="Steps instead of time, for a repeatable run."
+    )
 
 
 class Comparison(BaseModel):
@@ -70,7 +73,6 @@ class Training(BaseModel):
     state: JobState
     progress: float = Field(description="From 0 to 1.")
     model: str
-    minutes: float
     created: datetime
     result: Comparison | None = None
     error: Problem | None = None

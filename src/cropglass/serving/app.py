@@ -7,7 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
-from cropglass.serving import fields, inference, problems, status, studio_page
+from cropglass.serving import fields, inference, problems, status, studio, studio_page
 from cropglass.serving.backend import Backend
 from cropglass.serving.catalog import Catalog
 from cropglass.serving.edge import Edge
@@ -46,6 +46,7 @@ def create_app(settings: ServerSettings) -> FastAPI:
     app.include_router(inference.router)
     app.include_router(fields.router)
     app.include_router(status.router)
+    app.include_router(studio.router)
     app.include_router(studio_page.router)
 
     app.add_middleware(Edge, settings, state.plan.bytes_per_gateway)

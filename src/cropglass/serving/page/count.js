@@ -68,7 +68,11 @@ function draw() {
 }
 
 function labelSliders() {
-  for (const name of SLIDERS) fields[name].previousElementSibling.value = tuning[name] ?? "the model's";
+  const usual = cards.find(({ name }) => name === fields.model.value)?.config.calibration ?? {};
+  for (const name of SLIDERS) {
+    fields[name].value = tuning[name] ?? usual[name] ?? 0;
+    fields[name].previousElementSibling.value = tuning[name] ?? (usual[name] ? number(usual[name], 2) : "automatic");
+  }
 }
 
 onFiles(section, ([dropped]) => {
