@@ -15,7 +15,7 @@ from cropglass.diagnosis.glocal import Glocal
 from cropglass.diagnosis.language import Prompt, Writer
 from cropglass.diagnosis.lexicon import fill, own_topic, slots
 from cropglass.diagnosis.verdict import Finding, Verdict
-from cropglass.diagnosis.wording import REGION_WORDINGS, SCENE_WORDINGS, STYLES
+from cropglass.diagnosis.wording import HEDGES, REGION_WORDINGS, SCENE_WORDINGS, STYLES
 
 
 class Brief(NamedTuple):
@@ -59,7 +59,7 @@ class Author:
         return [draft if is_own else self._finish(brief, draft) for brief, is_own, draft in rows], words
 
     def _finish(self, brief: Brief, draft: str) -> str:
-        """A draft that drops or repeats a fact gives way to the wording that the LSTM was taught."""
+        """A draft that drops or repeats a fact, or its hedge, gives way to the wording that the LSTM was taught."""
         taught = self.wordings[brief.facts.topic][brief.style]
         complete = draft.endswith(".") and _claims(draft) == _claims(taught)
         return fill(draft if complete else taught, brief.facts.slots)
@@ -110,8 +110,8 @@ class Narrator:
         ]
 
 
-def _claims(text: str) -> list[str]:
-    return sorted(slot.removeprefix("a_") for slot in slots(text))
+def _claims(text: str) -> tuple[list[str], bool]:
+    return sorted(slot.removeprefix("a_") for slot in slots(text)), HEDGES.isdisjoint(text.split())
 
 
 def _style(label: str, rank: int) -> int:

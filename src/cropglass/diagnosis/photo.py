@@ -10,7 +10,7 @@ from cropglass.images import Picture, read_picture
 
 SMALLEST_SIDE = 64
 _DARKEST = 45
-_BLURRIEST = 0.012
+_BLURRIEST = 0.007  # Typical of a Gaussian blur whose sigma is 0.5% of the photo's side.
 
 
 def square(picture: Picture, size: int) -> Tensor:

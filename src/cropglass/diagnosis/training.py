@@ -58,6 +58,7 @@ def train_diagnoser(
     if start:
         _inherit(model, conditions, start)
     on_gpu = device.type == "cuda"
+    torch.backends.cuda.matmul.allow_tf32 = True
     batch = 32 if on_gpu else 4
     steps = math.ceil(recipe.epochs * len(train) / batch)
     # A CPU cannot afford gradients for the early blocks, which need them least.

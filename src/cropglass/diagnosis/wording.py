@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from itertools import product
 
 STYLES = 12
+HEDGES = frozenset({"may", "could", "possibly", "guess"})
 
 _ASSERTED = (
     "the {leaf} {position} has {diagnosis}",

@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+
+from cropglass.diagnosis.config import Calibration
+from cropglass.diagnosis.facts import region_facts, scene_facts
+from cropglass.diagnosis.sighting import Sighting
+from cropglass.diagnosis.verdict import Judge
+from cropglass.errors import InvalidInput
+from cropglass_client.schemas import Condition, DiagnoseOptions
+
+LABELS = ["tomato healthy", "tomato blight", "tomato virus", "tomato mites", "maize rust", "peach healthy"]
+CONDITIONS = [
+    Condition(
+        label=label,
+        crop=label.split()[0],
+        condition=label.split()[1],
+        has_extent=label.endswith(("blight", "rust")),
+        rare=label.endswith("mites"),
+    )
+    for label in LABELS
+]
+JUDGE = Judge(CONDITIONS, Calibration(region_novelty=2, scene_novelty=3))
+
+
+def judge(*leaves, lesions=True, novelty=1.0, scene=1.0, flaw=None, stacked=False, **options):
+    """Each leaf is its leafness and its labels' chances. They lie side by side, unless `stacked`."""
+    lefts = np.arange(len(leaves)) * (0.01 if stacked else 0.25)
+    marks = np.full((96, 96), -1.0)
+    marks[:20] = 1 if lesions else -1
+    sighting = Sighting(
+        boxes=np.array([[left, 0, left + 0.25, 1] for left in lefts], dtype=np.float32),
+        leafness=np.array([leafness for leafness, _ in leaves], dtype=np.float32),
+        logits=np.log([[chances.get(label, 1e-4) for label in LABELS] for _, chances in leaves]),
+        novelty=np.full(len(leaves), novelty),
+        scene_novelty=scene,
+        lesions=marks,
+        colours=np.full((3, 96, 96), 40, np.uint8),
+        flaw=flaw,
+    )
+    return JUDGE.judge(sighting, DiagnoseOptions(**options))
+
+
+def sure(label):
+    return 0.9, {label: 1}
+
+
+@pytest.mark.parametrize(
+    ("leaves", "seen", "status", "reason"),
+    [
+        ([sure("tomato healthy")], {}, "healthy", None),
+        ([sure("tomato healthy"), sure("tomato virus")], {}, "diseased", None),
+        ([sure("tomato healthy"), (0.3, {"tomato virus": 1})], {}, "uncertain", "cannot be ruled out"),
+        ([(0.02, {"tomato healthy": 1})], {}, "uncertain", "No leaf"),
+        ([sure("peach healthy")], {}, "uncertain", "no disease of peach"),
+        ([sure("maize rust")], {}, "diseased", None),
+        ([sure("maize rust")], {"lesions": False}, "uncertain", "healthy maize"),
+        ([sure("tomato mites")], {}, "uncertain", "too few examples"),
+        (
+            [(0.95, {"tomato blight": 0.46, "tomato virus": 0.44, "maize rust": 0.1})],
+            {},
+            "uncertain",
+            "blight or",
+        ),
+        ([sure("tomato blight")], {"novelty": 2.5}, "uncertain", "another crop"),
+        ([sure("tomato blight")], {"scene": 4}, "no_plant", "does not seem"),
+        ([sure("tomato blight")], {"flaw": "Blurred."}, "poor_photo", "Blurred."),
+    ],
+)
+def test_status(leaves, seen, status, reason):
+    verdict = judge(*leaves, **seen)
+    assert verdict.status == status
+    assert reason in verdict.reason if reason else verdict.reason is None
+
+
+def test_a_high_min_score_cannot_make_a_diseased_plant_healthy():
+    verdict = judge((0.99, {"tomato healthy": 1}), (0.7, {"tomato virus": 1}), min_score=0.9)
+    assert (verdict.status, len(verdict.findings)) == ("diseased", 1)
+
+
+def test_one_leaf_gets_one_box_with_its_runner_up():
+    (finding,) = judge(
+        (0.9, {"tomato blight": 0.8, "tomato virus": 0.2}), (0.5, {"tomato virus": 1}), stacked=True
+    ).findings
+    assert (finding.condition.label, finding.score) == ("tomato blight", pytest.approx(0.72, abs=0.01))
+    assert [other.label for other in finding.alternatives] == ["tomato virus"]
+
+
+def test_naming_the_crop_settles_doubt_but_does_not_invent_a_diagnosis():
+    torn = 0.9, {"maize rust": 0.55, "tomato blight": 0.45}
+    assert judge(torn, crop=" Tomato").findings[0].condition.label == "tomato blight"
+    assert judge(torn, crop="tomato").status == "diseased"
+    assert judge(sure("maize rust"), crop="tomato").status == "uncertain"
+    with pytest.raises(InvalidInput, match="maize, peach, tomato"):
+        judge(torn, crop="rice")
+
+
+def test_a_condition_without_masks_claims_no_extent():
+    blight, virus = judge(sure("tomato blight"), (0.8, {"tomato virus": 1})).findings
+    assert region_facts(blight).slots["diagnosis"] == "moderate blight"
+    assert region_facts(blight).slots["extent"] == "10 to 25%"
+    assert virus.lesions is None
+    assert region_facts(virus).slots.keys() == {"leaf", "a_leaf", "position", "diagnosis"}
+
+
+def test_the_caption_counts_every_leaf_once():
+    leaves = [sure("tomato virus"), sure("tomato virus"), sure("tomato healthy"), sure("peach healthy")]
+    assert scene_facts(judge(*leaves).findings).slots == {
+        "diseased": "virus on two tomato leaves",
+        "healthy": "one healthy tomato leaf",
+        "doubtful": "one uncertain leaf (possibly peach)",
+    }
