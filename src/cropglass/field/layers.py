@@ -8,6 +8,7 @@ import json
 import re
 import shutil
 import tempfile
+import warnings
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -31,6 +32,8 @@ STATE_CRS = "State it, as in --blocks-crs EPSG:32604, or export the file again w
 
 Found = tuple[list[Any], list[dict[str, Any]], str | CRS | None]  # shapes, their attributes and their CRS
 
+warnings.filterwarnings("ignore", ".*non conformant file extension")  # An upload is stored without one.
+
 
 @dataclass(frozen=True)
 class Layer:
@@ -43,8 +46,9 @@ class Layer:
 
 def read_layers(path: Path, crs: str | None = None) -> list[Layer]:
     """Every layer in a file that has shapes. `crs` overrides what the file states."""
+    zipped = _head(path).startswith(b"PK")
     try:
-        found = _read_archive(path) if _head(path).startswith(b"PK") else _read_file(path)
+        found = _read_archive(path) if zipped else _read_file(path)
         return [_layer(shapes, rows, crs or stated, path) for shapes, rows, stated in found if len(shapes)]
     except CRSError as error:
         raise InvalidInput(f"The CRS of {path.name} is not a known one.", STATE_CRS) from error
@@ -54,6 +58,7 @@ def read_layers(path: Path, crs: str | None = None) -> list[Layer]:
         TypeError,
         ValueError,
         EOFError,
+        OSError,
         RuntimeError,  # pyogrio's errors, and an encrypted archive
         ShapelyError,
         ElementTree.ParseError,

@@ -31,7 +31,7 @@ class Engine:
     read: Callable[[np.ndarray, np.ndarray | None, Box], Reading]
     """Takes uint8 [H, W, bands], the imaged pixels and the core among them."""
     threads: int = 3
-    window: int = 1408
+    window: int = 1152
     """Working pixels on a side of a core, a multiple of `GRAIN`."""
 
 

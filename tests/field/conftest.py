@@ -1,0 +1,70 @@
+from types import SimpleNamespace
+
+import pytest
+import rasterio
+from affine import Affine
+
+from cropglass.field.inputs import Field
+from cropglass.field.local import local_engine
+from cropglass.field.mosaic import Mosaic
+from cropglass.field.pipeline import count_field
+from cropglass.field.simulator import PLANTS_PER_HA, SimulatedField
+from cropglass.store import ModelStore
+from cropglass_client.field_schemas import FieldOptions
+
+OAHU = Affine(0.015, 0, 596_000, 0, -0.015, 2_382_000)
+
+
+@pytest.fixture(scope="session")
+def bundled(tmp_path_factory):
+    return ModelStore(tmp_path_factory.mktemp("store")).get
+
+
+@pytest.fixture(scope="session")
+def engine(bundled):
+    return local_engine(bundled("pineapple-sim"), "cpu", pixels=0)
+
+
+@pytest.fixture(scope="session")
+def count(tmp_path_factory):
+    """Count a mosaic with an engine."""
+
+    def run(path, engine, blocks=None, out=None, scratch=None, progress=lambda share: None, **options):
+        with Mosaic(path) as mosaic:
+            field = Field.check(mosaic, blocks, engine.card, FieldOptions(**options))
+            return count_field(field, engine, scratch or tmp_path_factory.mktemp("scratch"), out, progress)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory, count, engine):
+    """A simulated field, counted once with every file written."""
+    out = tmp_path_factory.mktemp("demo")
+    field = SimulatedField(14_000, seed=3)
+    mosaic, blocks = field.write(out)
+    result = count(mosaic, engine, blocks, out, expected_per_ha=PLANTS_PER_HA)
+    return SimpleNamespace(field=field, mosaic=mosaic, blocks=blocks, out=out, result=result)
+
+
+@pytest.fixture(scope="session")
+def beds():
+    """Healthy simulated beds, as uint8 [3, 600, 700]."""
+    return SimulatedField(seed=5, angle=0).draw(4000, 2300, 700, 600).transpose(2, 0, 1)
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Write [bands, H, W] as a raster, by default a GeoTIFF at the simulator's resolution."""
+
+    def write(samples, name="mosaic.tif", mask=None, **profile):
+        bands, height, width = samples.shape
+        profile = {"driver": "GTiff", "crs": "EPSG:32604", "transform": OAHU, **profile}
+        shape = {"count": bands, "height": height, "width": width, "dtype": samples.dtype}
+        with rasterio.open(tmp_path / name, "w", **shape, **profile) as file:
+            file.write(samples)
+            if mask is not None:
+                file.write_mask(mask)
+        return tmp_path / name
+
+    return write
