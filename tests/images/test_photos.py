@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from cropglass.errors import InvalidInput, TooLarge, UnsupportedFormat
-from cropglass.images import decode, decode_batch, decode_rgb, read_picture
+from cropglass.images import decode, decode_batch, decode_rgb, pixel_count, read_picture
+from cropglass.images.nvjpeg import _plain_jpeg
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 
@@ -129,6 +130,7 @@ def test_a_truncated_file_is_refused(saved, device, kind, kept):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_pixel_limit_is_exact(scene, saved, device, kind):
     data = saved(scene, kind)
+    assert (pixel_count(data), pixel_count(data[:20])) == (96 * 64, 0)
     assert decode_batch([data], device, max_pixels=96 * 64)[0].width == 96
     [error] = decode_batch([data], device, max_pixels=96 * 64 - 1)
     assert isinstance(error, TooLarge) and "96 x 64" in error.detail
@@ -212,3 +214,18 @@ def test_previews_need_neither_torch_nor_gdal(scene, saved):
     )
     output = subprocess.check_output([sys.executable, "-c", script], input=saved(scene, "JPEG"))
     assert output.strip() == b"(96, 64) set()"
+
+
+def test_only_plain_whole_jpegs_are_offered_to_the_gpu(scene, saved):
+    plain = saved(scene, "JPEG")
+    assert _plain_jpeg(plain, 96 * 64) == (plain, None)
+    assert _plain_jpeg(saved(scene, "JPEG", exif=exif(6)), 96 * 64).orientation == 6
+    others = [
+        saved(scene, "JPEG", progressive=True),
+        saved(scene, "JPEG", keep_rgb=True),
+        saved(scene.convert("CMYK"), "JPEG"),
+        saved(scene.resize((97, 64)), "JPEG"),
+        saved(scene, "PNG"),
+        *(plain[:length] for length in range(len(plain))),
+    ]
+    assert not any(_plain_jpeg(data, 96 * 64) for data in others)

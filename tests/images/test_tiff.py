@@ -56,6 +56,13 @@ def test_near_infrared_is_a_band_whatever_its_tag(rgb, alpha):
     assert np.array_equal(picture.pixels, samples) and picture.valid is None
 
 
+def test_near_infrared_survives_a_wide_margin(rgb):
+    samples = np.concatenate([rgb, rgb[:1]])
+    samples[:, :50] = 0
+    for data in tiff(samples, nodata=0), tiff(samples, lambda raster: raster.write_mask(samples[2] > 0)):
+        assert np.array_equal(decode(data).pixels, samples)
+
+
 def test_alpha_after_near_infrared(rgb):
     alpha = np.where(rgb[:1] > 100, 255, 0).astype("uint8")
     picture = decode(tiff(np.concatenate([rgb, rgb[1:2], alpha])))

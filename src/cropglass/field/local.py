@@ -3,10 +3,11 @@
 import math
 from functools import partial
 
+from cropglass.cores import usable_cores
 from cropglass.counting.counter import Counter
 from cropglass.field.remote import read_here
 from cropglass.field.stream import Engine
-from cropglass.runtime import choose_device, usable_cores
+from cropglass.runtime import choose_device
 from cropglass.store import StoredModel
 
 # Working pixels from which the time to prepare the tuned path is repaid.

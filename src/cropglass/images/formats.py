@@ -1,12 +1,14 @@
 """Recognise an image by its first bytes, whatever its name or content type says, and decode it."""
 
+import math
 import re
 from pathlib import Path
 
 from PIL import Image
 
 from cropglass.errors import CropglassError, InvalidInput, UnsupportedFormat
-from cropglass.images.photo import decode_photo
+from cropglass.images.jpeg import read_header
+from cropglass.images.photo import decode_photo, open_photo
 from cropglass.images.picture import MAX_PIXELS, Picture, Stored
 
 SUFFIXES = frozenset({".heic", ".heif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
@@ -33,6 +35,21 @@ def recognise(data: bytes) -> str:
             "Send the file's own bytes, in one of those formats.",
         )
     return found.lastgroup
+
+
+def pixel_count(data: bytes) -> int:
+    """How many pixels an image's header declares, or 0 if it cannot be read."""
+    if header := read_header(data):
+        return header.width * header.height
+    try:
+        if (kind := recognise(data)) != "TIFF":
+            return math.prod(open_photo(data, kind).size)
+        from cropglass.images.tiff import open_tiff
+
+        with open_tiff(data) as raster:
+            return math.prod(raster.shape)
+    except Exception:  # Decoding will say what is wrong.
+        return 0
 
 
 def decode(data: bytes, *, max_pixels: int = MAX_PIXELS, at_least: int | None = None) -> Picture:

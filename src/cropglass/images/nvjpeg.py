@@ -8,11 +8,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import torch
-from PIL.JpegImagePlugin import JpegImageFile
 from torchvision.io import ImageReadMode, decode_jpeg
 
-from cropglass.images.formats import recognise
-from cropglass.images.photo import END_OF_IMAGE, open_photo, orientation_of
+from cropglass.images.jpeg import END_OF_IMAGE, read_header
+from cropglass.images.photo import open_photo, orientation_of
 from cropglass.images.picture import Picture, Stored
 
 log = logging.getLogger(__name__)
@@ -34,15 +33,13 @@ def decode_jpegs(bodies: Sequence[bytes], device: torch.device, max_pixels: int)
 
 def _plain_jpeg(data: bytes, max_pixels: int) -> _Jpeg | None:
     """Pick out a whole, baseline, YCbCr JPEG. All else goes to the CPU, which also words the errors."""
+    header = read_header(data)
+    if header is None or not header.baseline_ycbcr or not 0 < header.width * header.height <= max_pixels:
+        return None
+    if data.rfind(END_OF_IMAGE) < header.scan_start:  # nvJPEG makes up the rest of a truncated file.
+        return None
     with suppress(Exception):
-        if recognise(data) != "JPEG":
-            return None
-        image = open_photo(data, "JPEG", max_pixels)
-        assert isinstance(image, JpegImageFile) and image.fp is not None
-        ycbcr = [layer[0] for layer in image.layer] == [1, 2, 3] and image.info.get("adobe_transform", 1) == 1
-        whole = data.rfind(END_OF_IMAGE) > image.fp.tell()  # nvJPEG makes up the rest of a truncated file.
-        if ycbcr and whole and not image.info.get("progressive"):
-            return _Jpeg(data, orientation_of(image))
+        return _Jpeg(data, orientation_of(open_photo(data, "JPEG")) if header.has_metadata else None)
     return None
 
 

@@ -10,27 +10,22 @@ from PIL.PngImagePlugin import PngImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
 from cropglass.errors import TooLarge
+from cropglass.images.jpeg import END_OF_IMAGE, START_OF_SCAN
 from cropglass.images.picture import Stored, check_size
 
-END_OF_IMAGE = b"\xff\xd9"
-_START_OF_SCAN = b"\xff\xda"
 _MAX_SCANS = 100  # Encoders write about ten. Each is a pass over the whole image, for a few bytes.
 
 
-def open_photo(data: bytes, kind: str, max_pixels: int) -> Image.Image:
-    """Read the header alone, and refuse what would cost too much to decode.
+def open_photo(data: bytes, kind: str) -> Image.Image:
+    """Read the header alone.
 
     `Image.open` is avoided because it tries other formats and has a process-wide limit of its own.
     """
-    image: Image.Image
     if kind == "HEIC":
         from pi_heif import HeifImageFile
 
-        image = HeifImageFile(BytesIO(data))
-    else:
-        image = {"JPEG": JpegImageFile, "PNG": PngImageFile, "WebP": WebPImageFile}[kind](BytesIO(data))
-    check_size(image.width, image.height, max_pixels)
-    return image
+        return HeifImageFile(BytesIO(data))
+    return {"JPEG": JpegImageFile, "PNG": PngImageFile, "WebP": WebPImageFile}[kind](BytesIO(data))
 
 
 def orientation_of(image: Image.Image) -> object:
@@ -43,8 +38,9 @@ def orientation_of(image: Image.Image) -> object:
 
 def decode_photo(data: bytes, kind: str, max_pixels: int, at_least: int | None) -> Stored:
     """Decode to red, green and blue. Alpha marks empty pixels and is never blended in."""
-    image = open_photo(data, kind, max_pixels)
+    image = open_photo(data, kind)
     width, height = image.size
+    check_size(width, height, max_pixels)
     if isinstance(image, JpegImageFile):
         _check_scans(image, data)
         if at_least:
@@ -62,7 +58,7 @@ def decode_photo(data: bytes, kind: str, max_pixels: int, at_least: int | None) 
 def _check_scans(image: JpegImageFile, data: bytes) -> None:
     if not image.info.get("progressive") or image.fp is None:
         return
-    scans = data.count(_START_OF_SCAN, image.fp.tell(), data.find(END_OF_IMAGE, image.fp.tell()))
+    scans = data.count(START_OF_SCAN, image.fp.tell(), data.find(END_OF_IMAGE, image.fp.tell()))
     if scans > _MAX_SCANS:
         raise TooLarge(f"The JPEG has {scans:,} scans, and the limit is {_MAX_SCANS}.", "Save it again.")
 

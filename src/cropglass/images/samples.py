@@ -40,4 +40,4 @@ def to_eight_bits(samples: NDArray, white: float) -> NDArray[np.uint8]:
 
 def is_transparency(band: NDArray) -> bool:
     """Tell alpha from near infrared that is tagged as alpha: alpha is nearly all clear or opaque."""
-    return bool(np.mean((band == 0) | (band == band.max())) > 0.5)
+    return bool(2 * np.count_nonzero((band == 0) | (band == band.max(initial=0))) > band.size)

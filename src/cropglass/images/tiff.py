@@ -2,6 +2,8 @@
 
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BytesIO
 
 import numpy as np
@@ -27,13 +29,20 @@ OPEN_ALONE = {"driver": "GTiff", "GEOREF_SOURCES": "INTERNAL", "OVERVIEW_LEVEL":
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # A plain TIFF is welcome.
 
 
-def decode_tiff(data: bytes, max_pixels: int) -> Stored:
-    """Decode the first page, with its further bands, its empty pixels and its ground resolution."""
+@contextmanager
+def open_tiff(data: bytes) -> Iterator[DatasetReader]:
+    """Read the header alone."""
     with (
         rasterio.Env(**NO_SIDE_FILES, GDAL_ERROR_ON_LIBJPEG_WARNING="YES"),
         MemoryFile(bytes(data)) as file,
         file.open(**OPEN_ALONE) as raster,
     ):
+        yield raster
+
+
+def decode_tiff(data: bytes, max_pixels: int) -> Stored:
+    """Decode the first page, with its further bands, its empty pixels and its ground resolution."""
+    with open_tiff(data) as raster:
         _check_cost(raster, max_pixels)
         pixels, valid = _read(raster)
         mask = None if valid.all() else valid
@@ -67,14 +76,14 @@ def _read(raster: DatasetReader) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
 
     bands = colours_first(roles)
     last = len(roles) - 1
+    if raster.nodata is not None:  # One band at nodata is only a bright or dark pixel.
+        valid &= (samples[bands[:3]] != raster.nodata).any(axis=0)
     # Exporters leave real alpha untagged too, so the values decide and not the tag.
-    if last in bands[3:] and (len(roles) == 2 or is_transparency(samples[last])):
+    if last in bands[3:] and (len(roles) == 2 or is_transparency(samples[last][valid])):
         valid &= samples[last] > 0
         bands.remove(last)
     if bands != list(range(len(samples))):
         samples = samples[bands]
-    if raster.nodata is not None:  # One band at nodata is only a bright or dark pixel.
-        valid &= (samples != raster.nodata).any(axis=0)
     if samples.dtype.kind == "f":
         valid &= np.isfinite(samples).all(axis=0)
     bits = int(raster.tags(1, ns="IMAGE_STRUCTURE").get("NBITS", 0))

@@ -2,7 +2,7 @@
 
 from cropglass.runtime.backends import Forward, accelerate, eager
 from cropglass.runtime.graphs import graphed
-from cropglass.runtime.hardware import choose_device, usable_cores
+from cropglass.runtime.hardware import choose_device
 from cropglass.runtime.int8 import Ranges, measure_ranges, quantised, split_ranges
 
 __all__ = [
@@ -15,5 +15,4 @@ __all__ = [
     "measure_ranges",
     "quantised",
     "split_ranges",
-    "usable_cores",
 ]

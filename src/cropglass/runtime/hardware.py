@@ -1,15 +1,8 @@
-"""What this machine offers."""
-
-import math
-import os
-from contextlib import suppress
-from pathlib import Path
+"""Which device computes."""
 
 import torch
 
 from cropglass.errors import InvalidInput
-
-_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -22,12 +15,3 @@ def choose_device(name: str = "auto") -> torch.device:
         choices = ", ".join(["auto", "cpu", *gpus])
         raise InvalidInput(f"This machine has no device {name!r}.", f"Choose one of: {choices}.")
     return device
-
-
-def usable_cores() -> int:
-    """The cores that this process may use, which in a container is fewer than it sees."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):  # No cgroup, or the quota is "max".
-        quota, period = map(int, _CPU_QUOTA.read_text().split())
-        cores = min(cores, math.ceil(quota / period))
-    return cores

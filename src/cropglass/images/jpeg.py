@@ -1,0 +1,48 @@
+"""The few facts of a JPEG's header that batching needs. Pillow reads it all, in longer than a GPU decodes."""
+
+import struct
+from typing import NamedTuple
+
+START_OF_SCAN = b"\xff\xda"
+END_OF_IMAGE = b"\xff\xd9"
+
+_SEGMENT = struct.Struct(">2sH")
+_FRAME = struct.Struct(">BHHB")
+_BASELINE, _METADATA, _ADOBE = b"\xff\xc0", b"\xff\xe1", b"\xff\xee"
+_FRAMES = {bytes([0xFF, kind]) for kind in range(0xC0, 0xD0) if kind not in (0xC4, 0xC8, 0xCC)}
+_MAX_SEGMENTS = 200
+
+
+class Header(NamedTuple):
+    width: int
+    height: int
+    baseline_ycbcr: bool
+    has_metadata: bool
+    """Whether it holds EXIF or XMP, and so may state an orientation."""
+    scan_start: int
+
+
+def read_header(data: bytes) -> Header | None:
+    """Walk the segments up to the first scan. Give None for anything but a regular JPEG."""
+    if not data.startswith(b"\xff\xd8"):
+        return None
+    position, segments = 2, dict[bytes, int]()
+    try:
+        for _ in range(_MAX_SEGMENTS):
+            marker, length = _SEGMENT.unpack_from(data, position)
+            if marker < b"\xff\xc0" or marker == b"\xff\xff" or (marker in _FRAMES and marker in segments):
+                return None
+            segments[marker] = position + _SEGMENT.size
+            position += 2 + length
+            if marker == START_OF_SCAN:
+                break
+        (frame,) = _FRAMES.intersection(segments)
+        start, scan_start = segments[frame], segments[START_OF_SCAN]
+        bits, height, width, components = _FRAME.unpack_from(data, start)
+        names = data[start + 6 : start + 6 + 3 * components : 3]
+        ycbcr = names == b"\1\2\3" and (_ADOBE not in segments or data[segments[_ADOBE] + 11] == 1)
+    except (struct.error, ValueError, LookupError):
+        return None
+    return Header(
+        width, height, frame == _BASELINE and bits == 8 and ycbcr, _METADATA in segments, scan_start
+    )
