@@ -88,12 +88,15 @@ def pause_s(attempt: int, asked_s: float) -> float:
 
 def _problem(response: httpx.Response) -> Problem:
     try:
-        return Problem.model_validate_json(response.content)
+        problem = Problem.model_validate_json(response.content)
     except ValidationError:  # A proxy, or another service, answered.
         status, title = response.status_code, response.reason_phrase
         detail = f"{response.request.url.netloc.decode()} answered {status} {title}."
         remedy = "Check the address, and any proxy before the server."
         return Problem(type="about:blank", title=title, status=status, detail=detail, remedy=remedy)
+    if problem.status == 401 and "Authorization" not in response.request.headers:
+        problem.remedy = "Set CROPGLASS_API_KEY, or give the client an `api_key`."
+    return problem
 
 
 @cache

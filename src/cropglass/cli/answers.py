@@ -1,10 +1,10 @@
 """Answers for a stream of image files, in order, from a model in this process or from a server."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from cropglass.cli.inputs import file_size
 from cropglass.errors import CropglassError, InvalidInput
 from cropglass.field.ahead import map_ahead
 from cropglass.images import Picture, decode_batch
@@ -75,7 +75,7 @@ def _read(path: Path) -> bytes | CropglassError:
     try:
         return path.read_bytes()
     except OSError as error:
-        return InvalidInput(f"Cannot read {path}: {error.strerror}.")
+        return InvalidInput(f"Cannot read the file: {error.strerror}.")
 
 
 def _batches(paths: Sequence[Path], most: int) -> Iterator[list[Path]]:
@@ -83,8 +83,7 @@ def _batches(paths: Sequence[Path], most: int) -> Iterator[list[Path]]:
     size = 0
     for path in paths:
         batch.append(path)
-        with suppress(OSError):  # Reading it will say why.
-            size += path.stat().st_size
+        size += file_size(path)
         if len(batch) == most or size >= _BATCH_BYTES:
             yield batch
             batch, size = [], 0

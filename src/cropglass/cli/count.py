@@ -53,6 +53,7 @@ def count(
         expected_per_ha=expected_per_ha,
         white_level=white_level,
     )
-    run = CountRun(model, image_options, field_options, blocks, out, server, device, as_json)
-    if not run.count(find_inputs(inputs, out)):
+    found = find_inputs(inputs, out)
+    run = CountRun(found, model, image_options, field_options, blocks, out, server, device, as_json)
+    if not run.count():
         raise typer.Exit(1)

@@ -12,7 +12,7 @@ import typer
 
 from cropglass.cli.answers import answer_here, answer_remotely, as_problem, stored_model
 from cropglass.cli.field import count_mosaic, is_mosaic, show
-from cropglass.cli.inputs import Input
+from cropglass.cli.inputs import Input, file_size
 from cropglass.cli.printing import print_answer, printed
 from cropglass.errors import InvalidInput
 from cropglass.overlay import describe_count, draw_count
@@ -25,14 +25,14 @@ from cropglass_client.schemas import CountOptions
 if TYPE_CHECKING:
     from cropglass.counting.counter import Counter
 
-_TUNE_FROM_BYTES = 8 * 2**20  # Less imagery does not repay preparing the tuned path.
-_TUNE_FROM_FILES = 200
+_PIXELS_PER_BYTE = 3  # Of a drone's JPEG: near enough to tell whether tuning will repay its time.
 
 
 @dataclass
 class CountRun:
     """The command's options, and the model or server that they name."""
 
+    inputs: list[Input]
     model: str
     image_options: CountOptions
     field_options: FieldOptions
@@ -42,20 +42,17 @@ class CountRun:
     device: str
     as_json: bool
 
-    def count(self, inputs: list[Input]) -> bool:
+    def count(self) -> bool:
         """Count and print every input, in order. Return whether all of them were counted."""
-        self._inputs = inputs
         counts = [answer.count for answer in self._answers() if not isinstance(answer, Problem)]
-        failed = len(inputs) - len(counts)
-        if len(inputs) > 1 and not self.as_json:
-            missing = f"; {failed:,} could not be counted" if failed else ""
-            typer.echo(
-                f"Total: {sum(counts):,.1f} plants in {len(counts):,} of {len(inputs):,} files{missing}"
-            )
+        failed = len(self.inputs) - len(counts)
+        if len(self.inputs) > 1 and not self.as_json:
+            missing = f"; {failed:,} more could not be counted" if failed else ""
+            typer.echo(f"Total: {sum(counts):,.1f} plants in {len(counts):,} files{missing}")
         return not failed
 
     def _answers(self) -> Iterator[CountResult | FieldResult | Problem]:
-        for mosaics, group in groupby(self._inputs, self._is_mosaic):
+        for mosaics, group in groupby(self.inputs, self._is_mosaic):
             inputs = list(group)
             if mosaics:
                 yield from map(self._field, inputs)
@@ -82,7 +79,7 @@ class CountRun:
             )
 
     def _field(self, source: Input) -> FieldResult | Problem:
-        out = self.out / source.name if self.out and len(self._inputs) > 1 else self.out
+        out = self.out / source.name if self.out and len(self.inputs) > 1 else self.out
         model = None if self.server else self._stored
         answer: FieldResult | Problem
         try:
@@ -132,11 +129,12 @@ class CountRun:
         model = self._stored  # Before torch, so that a wrong name is refused at once.
 
         from cropglass.counting.counter import Counter
+        from cropglass.field.local import TUNE_FROM
         from cropglass.runtime import choose_device
 
-        sizes = (source.path.stat().st_size for source in self._inputs if source.path.exists())
-        tuned = len(self._inputs) >= _TUNE_FROM_FILES or sum(sizes) >= _TUNE_FROM_BYTES
-        return Counter(model, choose_device(self.device), tuned=tuned)
+        device = choose_device(self.device)
+        pixels = _PIXELS_PER_BYTE * sum(file_size(source.path) for source in self.inputs)
+        return Counter(model, device, tuned=pixels >= TUNE_FROM[device.type])
 
 
 def _describe(result: CountResult) -> str:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from cropglass_client.schemas import DiagnoseOptions, Diagnosis, Problem
 
-_TUNE_FROM = 12  # Fewer photos do not repay preparing the tuned path.
+_TUNE_FROM = {"cpu": 30, "cuda": 3000}  # Fewer photos do not repay preparing the tuned path.
 _OVERLAY_SIDE = 1200
 
 
@@ -59,7 +59,7 @@ def _here(
     from cropglass.runtime import choose_device
 
     device = choose_device(device_name)
-    diagnoser = Diagnoser(model, device, tuned=len(paths) >= _TUNE_FROM)
+    diagnoser = Diagnoser(model, device, tuned=len(paths) >= _TUNE_FROM[device.type])
     return answer_here(
         paths, lambda batch: diagnoser.diagnose(batch, [options] * len(batch)), device, diagnoser.input_size
     )

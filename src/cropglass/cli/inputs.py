@@ -39,6 +39,14 @@ def find_inputs(arguments: Sequence[Path], out: Path | None) -> list[Input]:
     return inputs
 
 
+def file_size(path: Path) -> int:
+    """A file's size in bytes, or 0 if it cannot be read: reading it will say why."""
+    try:
+        return path.stat().st_size
+    except OSError:
+        return 0
+
+
 def _images_under(folder: Path, out: Path | None) -> Iterator[Path]:
     """Leave out hidden files, such as the `._` twins that macOS writes, and an earlier run's outputs."""
     with os.scandir(folder) as entries:
