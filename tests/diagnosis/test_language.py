@@ -3,10 +3,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cropglass.diagnosis.author import Author, Brief
 from cropglass.diagnosis.facts import Facts
 from cropglass.diagnosis.language import Prompt, Writer
 from cropglass.diagnosis.lexicon import Lexicon, own_topic, slots
-from cropglass.diagnosis.narration import Author, Brief
 from cropglass.diagnosis.wording import REGION_WORDINGS, STYLES
 
 OWN = {

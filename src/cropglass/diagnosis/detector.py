@@ -95,9 +95,9 @@ class RegionHead(nn.Module):
         centre, size = centre_and_size(boxes)
         # Pooling from every level (Liu et al. 2018) keeps shapes static, as choosing one level would not.
         surround = from_centre(centre, size * 1.25)
-        pooled = sum(pool(level.permute(0, 2, 3, 1), surround, _BINS) for level in features.levels)
+        pooled = [pool(level.permute(0, 2, 3, 1), surround, _BINS).flatten(2) for level in features.levels]
         appearance = pool(features.tokens, from_centre(centre, size * 0.7), 1).flatten(2)
-        state = self.shape(torch.flatten(pooled, 2)) + self.look(appearance)
+        state = self.shape(sum(pooled[1:], pooled[0])) + self.look(appearance)
         state = state + self.place(torch.cat([centre, size.log()], -1).to(appearance.dtype))
         if self.context is not None:
             state = state + self.context(features.scene).unsqueeze(1)

@@ -38,7 +38,7 @@ class Diagnoser:
         else:
             self.forward = eager(self.model.detector, device)
         self._judge = Judge(self.card.conditions, config.calibration)
-        self._narrator = Narrator(self.model)
+        self._narrator = Narrator(self.model, tuned=tuned)
 
     def diagnose(
         self, pictures: Sequence[Picture], options: Sequence[DiagnoseOptions]
@@ -83,7 +83,7 @@ def _region(finding: Finding, sentence: str, box: list[float], picture: Picture)
     lesions = finding.lesions
     spots = lesions.spots.clip(box[:2] * 2, box[2:] * 2) if lesions else np.zeros((0, 4))
     return Region(
-        box=(box * size).round(1).tolist(),
+        box=(size * box).round(1).tolist(),
         label=finding.condition.label,
         crop=finding.condition.crop,
         score=finding.score,

@@ -20,7 +20,7 @@ from cropglass.diagnosis.wording import REGION_WORDINGS
 from cropglass.errors import CropglassError, InvalidInput
 from cropglass.images import Picture, read_picture
 from cropglass.labels.dataset import Sample
-from cropglass_client.schemas import Condition, DiagnoseOptions, Diagnosis, Region
+from cropglass_client.schemas import Alternative, Condition, DiagnoseOptions, Diagnosis, Region
 
 EVERY_REGION = DiagnoseOptions(min_score=0.001)
 
@@ -105,13 +105,14 @@ class _Photo:
         return any(not is_healthy(truth.condition) for truth in self.truths)
 
     def tally(self, *, runners_up: bool) -> metrics.Tally:
-        guesses = [
-            (row, guess.label, guess.score)
-            for row, region in enumerate(self.regions)
-            for guess in (region, *(region.alternatives if runners_up else ()))
-        ]
-        rows, labels, scores = ([guess[part] for guess in guesses] for part in range(3))
-        return metrics.tally(labels, scores, [box.label for box in self.boxes], self.fit[rows])
+        guesses: list[tuple[int, Region | Alternative]] = list(enumerate(self.regions))
+        if runners_up:
+            guesses += [
+                (row, other) for row, region in enumerate(self.regions) for other in region.alternatives
+            ]
+        labels, scores = [guess.label for _, guess in guesses], [guess.score for _, guess in guesses]
+        fit = self.fit[[row for row, _ in guesses]]
+        return metrics.tally(labels, scores, [box.label for box in self.boxes], fit)
 
     def paper_tally(self) -> metrics.Tally:
         """The paper asks for IoU 0.3 and METEOR 0.25, and ignores the label."""

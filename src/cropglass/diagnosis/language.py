@@ -27,7 +27,7 @@ class Writer(nn.Module):
 
     def __init__(self, lexicon: Lexicon, widths: list[int]) -> None:
         super().__init__()
-        self.lexicon = lexicon
+        self.lexicon, self.widths = lexicon, widths
         self.words = nn.Embedding(len(lexicon.words), _EMBEDDING)
         self.topics = nn.Embedding(len(lexicon.topics), _EMBEDDING)
         self.styles = nn.Embedding(STYLES, _EMBEDDING)
@@ -52,7 +52,7 @@ class Writer(nn.Module):
         counted = ((sentences != END) | (before != END)) * weights[:, None]
         return (errors * counted).sum() / counted.sum().clamp_min(1)
 
-    def write(self, prompt: Prompt, avoid: Tensor | None = None) -> Tensor:
+    def write(self, prompt: Prompt, avoid: Tensor) -> Tensor:
         """Choose the likeliest allowed word at each step, for all sentences at once. Gives [N, T].
 
         Words marked in `avoid` [N, words] are used only where the topic offers no other.
@@ -61,6 +61,7 @@ class Writer(nn.Module):
         states = [(cues[0].new_zeros(len(cues[0]), _HIDDEN),) * 2 for _ in cues]
         word = torch.full_like(prompt.topics, END)
         writing = torch.ones_like(word)
+        penalty = 1e3 * avoid
         written = []
         for _ in range(self.lexicon.longest):
             embedded = self.words(word)
@@ -68,8 +69,7 @@ class Writer(nn.Module):
                 torch.lstm_cell(embedded + cue, state, *lstm.parameters())
                 for lstm, cue, state in zip(self.lstms, cues, states, strict=True)
             ]
-            logits = self.choose(sum(hidden for hidden, _ in states))
-            logits = logits if avoid is None else logits - 1e3 * avoid
+            logits = self.choose(sum(hidden for hidden, _ in states)) - penalty
             word = logits.where(self.allowed[self.state[prompt.topics, word]], -torch.inf).argmax(1) * writing
             written.append(word)
             writing = word != END

@@ -1,5 +1,7 @@
 """The paper's joint loss (its equation 6), with terms for lesions and for learning from a teacher."""
 
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -14,6 +16,13 @@ from cropglass.diagnosis.language import Prompt, Writer
 
 _ANCHORS_PER_BOX = 6
 _TRUE_REGIONS = 16
+
+
+class Outputs(NamedTuple):
+    features: Features
+    candidates: Candidates
+    regions: Regions
+    lesions: Tensor
 
 
 class JointLoss(nn.Module):
@@ -39,7 +48,8 @@ class JointLoss(nn.Module):
             second_boxes = first.boxes.detach().clamp(0, 1)
             second = detector.head(features, second_boxes)
             lesions = detector.lesions(images, features.levels[0])
-            losses = self.mimicry(images, features, candidates, second_boxes, second) if self.mimicry else {}
+            outputs = Outputs(features, candidates, second, lesions)
+            losses = self.mimicry(images, second_boxes, outputs) if self.mimicry else {}
 
         losses["proposals"] = _proposal_loss(candidates, batch)
         losses["regions"] = 0.5 * _region_loss(first_boxes, first, batch) + _region_loss(
@@ -65,36 +75,38 @@ class JointLoss(nn.Module):
 
 
 class Mimicry(nn.Module):
-    """Distillation: the student matches a larger detector's tokens, proposals, labels and boxes."""
+    """Distillation: the student matches a larger detector's tokens, proposals, regions and lesions."""
 
     def __init__(self, teacher: Detector, student: Detector) -> None:
         super().__init__()
         self.teacher = teacher.requires_grad_(False).to(torch.half if teacher.mean.is_cuda else torch.float)
         self.lift = nn.Linear(student.backbone.width, teacher.backbone.width)
 
-    def forward(
-        self, images: Tensor, features: Features, candidates: Candidates, boxes: Tensor, regions: Regions
-    ) -> dict[str, Tensor]:
-        self.teacher.eval()
+    def forward(self, images: Tensor, boxes: Tensor, student: Outputs) -> dict[str, Tensor]:
+        """`boxes` are those that the student's regions were pooled from."""
+        teacher = self.teacher.eval()
         with torch.autocast(images.device.type, enabled=False):  # Plain 16 bits are faster than mixed.
-            ideal = self.teacher.backbone(images.to(self.teacher.mean.dtype))
-            objectness = self.teacher.proposer(ideal.levels).objectness.sigmoid()
-            answers = self.teacher.head(ideal, boxes)
-        leafness = answers.leafness.sigmoid()
-        soft = [(side.labels / 2).log_softmax(-1) for side in (regions, answers)]
-        divergence = F.kl_div(soft[0], soft[1], reduction="none", log_target=True).sum(-1)
-        likeness = F.cosine_similarity(self.lift(features.tokens), ideal.tokens.float(), dim=-1).mean()
-        likeness = (
-            likeness
-            + 0.25 * F.cosine_similarity(self.lift(features.scene), ideal.scene.float(), dim=-1).mean()
-        )
+            images = images.to(teacher.mean.dtype)
+            features = teacher.backbone(images)
+            objectness = teacher.proposer(features.levels).objectness.sigmoid()
+            regions = teacher.head(features, boxes)
+            lesions = teacher.lesions(images, features.levels[0]).sigmoid()
+        leafness = regions.leafness.sigmoid()
+        ours, theirs = ((side.labels / 2).log_softmax(-1) for side in (student.regions, regions))
+        divergence = F.kl_div(ours, theirs, reduction="none", log_target=True).sum(-1)
+        proposals = _quality_focal(student.candidates.objectness, objectness).sum()
         return {
-            "tokens": 4 * (1.25 - likeness),
+            "tokens": 4 * self._distance(student.features.tokens, features.tokens)
+            + self._distance(student.features.scene, features.scene),
             "answers": 4 * _mean(divergence, _evened(leafness))
-            + 4 * F.binary_cross_entropy_with_logits(regions.leafness, leafness)
-            + _mean(_box_error(regions.boxes, answers.boxes), leafness)
-            + _quality_focal(candidates.objectness, objectness).sum() / objectness.sum().clamp_min(1),
+            + 4 * F.binary_cross_entropy_with_logits(student.regions.leafness, leafness)
+            + _mean(_box_error(student.regions.boxes, regions.boxes), leafness)
+            + proposals / objectness.sum().clamp_min(1)
+            + F.binary_cross_entropy_with_logits(student.lesions, lesions),
         }
+
+    def _distance(self, ours: Tensor, theirs: Tensor) -> Tensor:
+        return 1 - F.cosine_similarity(self.lift(ours).float(), theirs.float(), dim=-1).mean()
 
 
 def _mean(values: Tensor, weights: Tensor) -> Tensor:

@@ -1,117 +1,56 @@
-"""Has the LSTMs write for a whole batch of photos at once, and checks what they wrote."""
+"""Has the LSTMs write for a whole batch of photos at once."""
 
 import zlib
 from collections.abc import Sequence
-from typing import NamedTuple
 
-import numpy as np
 import torch
-from torch import Tensor
 
+from cropglass.diagnosis.author import Author, Brief
 from cropglass.diagnosis.boxes import shift
 from cropglass.diagnosis.detector import Detections
-from cropglass.diagnosis.facts import STAGES, Facts, region_facts, scene_facts, stage
+from cropglass.diagnosis.facts import region_facts, scene_facts, stage
 from cropglass.diagnosis.glocal import Glocal
-from cropglass.diagnosis.language import Prompt, Writer
-from cropglass.diagnosis.lexicon import fill, own_topic, slots
+from cropglass.diagnosis.lexicon import own_topic
 from cropglass.diagnosis.verdict import Finding, Verdict
-from cropglass.diagnosis.wording import HEDGES, REGION_WORDINGS, SCENE_WORDINGS, STYLES
-
-
-class Brief(NamedTuple):
-    """What one sentence is to say."""
-
-    facts: Facts
-    own_topic: str
-    style: int
-    stage: str | None = None
-
-
-class Author:
-    """A writer, held to the facts."""
-
-    def __init__(self, writer: Writer, wordings: dict[str, list[str]]) -> None:
-        self.writer, self.wordings = writer, wordings
-        self._topics = {topic: number for number, topic in enumerate(writer.lexicon.topics)}
-        # Users' own sentences have no slots, so their stage words are checked against the measured stage.
-        bare = [word.strip(".,;:").lower() for word in writer.lexicon.words]
-        self._wrong_words = {
-            true: np.isin(bare, [other for other in STAGES if true not in (other, None)])
-            for true in (*STAGES, None)
-        }
-
-    def write(self, briefs: Sequence[Brief], views: list[Tensor]) -> tuple[list[str], Tensor]:
-        """Give the finished sentences, and their words' numbers."""
-        own = [brief.own_topic in self._topics for brief in briefs]
-        cues = [
-            (self._topics[brief.own_topic], 0) if is_own else (self._topics[brief.facts.topic], brief.style)
-            for brief, is_own in zip(briefs, own, strict=True)
-        ]
-        device = views[0].device
-        avoid = (
-            torch.from_numpy(np.stack([self._wrong_words[b.stage] for b in briefs])).to(device)
-            if any(own)
-            else None
-        )
-        words = self.writer.write(Prompt(views, *torch.tensor(cues, device=device).T), avoid)
-        drafts = map(self.writer.lexicon.decode, words.tolist())
-        rows = zip(briefs, own, drafts, strict=True)
-        return [draft if is_own else self._finish(brief, draft) for brief, is_own, draft in rows], words
-
-    def _finish(self, brief: Brief, draft: str) -> str:
-        """A draft that drops or repeats a fact, or its hedge, gives way to the wording that the LSTM was taught."""
-        taught = self.wordings[brief.facts.topic][brief.style]
-        complete = draft.endswith(".") and _claims(draft) == _claims(taught)
-        return fill(draft if complete else taught, brief.facts.slots)
+from cropglass.diagnosis.wording import REGION_WORDINGS, SCENE_WORDINGS, STYLES
 
 
 class Narrator:
-    def __init__(self, model: Glocal) -> None:
+    def __init__(self, model: Glocal, *, tuned: bool) -> None:
         self.model = model
-        self._regions = Author(model.region_writer, REGION_WORDINGS)
-        self._scenes = Author(model.scene_writer, SCENE_WORDINGS)
+        self._regions = Author(model.region_writer, REGION_WORDINGS, tuned=tuned)
+        self._scenes = Author(model.scene_writer, SCENE_WORDINGS, tuned=tuned)
 
     def describe_regions(
         self, verdicts: Sequence[Verdict], found: Detections
     ) -> list[tuple[str, list[float]]]:
         """Each finding's sentence, and its box as corrected by that sentence, in order."""
-        rows = [
-            (photo, rank, f)
-            for photo, verdict in enumerate(verdicts)
-            for rank, f in enumerate(verdict.findings)
-        ]
-        if not rows:
+        places, briefs = [], []
+        for photo, verdict in enumerate(verdicts):
+            places += [(photo, finding.candidate) for finding in verdict.findings]
+            briefs += [_region_brief(finding, rank) for rank, finding in enumerate(verdict.findings)]
+        if not briefs:
             return []
-        photos, candidates = torch.tensor(
-            [(photo, f.candidate) for photo, _, f in rows], device=found.scene.device
-        ).T
+        photos, candidates = torch.tensor(places, device=found.scene.device).T
         features, boxes = found.features[photos, candidates], found.boxes[photos, candidates]
-        briefs = [_region_brief(finding, rank) for _, rank, finding in rows]
         sentences, words = self._regions.write(briefs, self.model.views(features, found.scene[photos]))
         if self.model.locator is not None:
             boxes = shift(boxes, self.model.locator(features, words))
         return list(zip(sentences, boxes.clamp(0, 1).tolist(), strict=True))
 
     def describe_scenes(self, verdicts: Sequence[Verdict], found: Detections) -> list[str]:
-        photos = [
-            photo
+        """A photo with nothing to describe is captioned with the reason."""
+        captions = [verdict.reason or "No leaf scores as high as was asked for." for verdict in verdicts]
+        briefs = {
+            photo: _scene_brief(verdict.findings)
             for photo, verdict in enumerate(verdicts)
             if verdict.findings and verdict.status != "poor_photo"
-        ]
-        briefs = [_scene_brief(verdicts[photo].findings) for photo in photos]
-        written = (
-            dict(zip(photos, self._scenes.write(briefs, [found.scene[photos]])[0], strict=True))
-            if photos
-            else {}
-        )
-        return [
-            written.get(photo) or verdict.reason or "No leaf scores as high as was asked for."
-            for photo, verdict in enumerate(verdicts)
-        ]
-
-
-def _claims(text: str) -> tuple[list[str], bool]:
-    return sorted(slot.removeprefix("a_") for slot in slots(text)), HEDGES.isdisjoint(text.split())
+        }
+        if briefs:
+            written, _ = self._scenes.write(list(briefs.values()), [found.scene[list(briefs)]])
+            for photo, caption in zip(briefs, written, strict=True):
+                captions[photo] = caption
+        return captions
 
 
 def _style(label: str, rank: int) -> int:
@@ -120,10 +59,8 @@ def _style(label: str, rank: int) -> int:
 
 
 def _region_brief(finding: Finding, rank: int) -> Brief:
-    label, lesions = finding.condition.label, finding.lesions
-    return Brief(
-        region_facts(finding), own_topic([label]), _style(label, rank), lesions and stage(lesions.extent)
-    )
+    label, measured = finding.condition.label, stage(finding.lesions.extent) if finding.lesions else None
+    return Brief(region_facts(finding), own_topic([label]), _style(label, rank), measured)
 
 
 def _scene_brief(findings: Sequence[Finding]) -> Brief:
