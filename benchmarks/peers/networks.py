@@ -1,0 +1,94 @@
+"""Bare forward passes, with no HTTP and no decoding: the peers', and Cropglass's own as the ceiling."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from importlib.util import find_spec
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torchvision.models.detection import fasterrcnn_resnet50_fpn
+
+from benchmarks.figures import Figures, median_seconds
+from benchmarks.workload import Workload, pixels_of
+from cropglass.counting.counter import Counter
+from cropglass.diagnosis.diagnoser import Diagnoser
+from cropglass.settings import Settings
+from cropglass.store import ModelStore
+
+_SAHI_SIDE = 2048
+
+
+def tasselnet_shape() -> nn.Module:
+    """The layers of TasselNetV2+ (Lu and Cao 2020), whose own code is for non-commercial use."""
+    layers: list[nn.Module] = []
+    for index, (inputs, outputs) in enumerate([(3, 16), (16, 32), (32, 64), (64, 128), (128, 128)]):
+        layers += [nn.Conv2d(inputs, outputs, 3, padding=1), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+        layers += [nn.MaxPool2d(2)] if index < 3 else []
+    return nn.Sequential(*layers, nn.AvgPool2d(8, 1), nn.Conv2d(128, 128, 1), nn.ReLU(), nn.Conv2d(128, 1, 1))
+
+
+@torch.inference_mode()
+def time_peers(figures: Figures, workload: Workload, device: torch.device) -> None:
+    tassel = tasselnet_shape().eval().to(device)
+    tiles = _batch(workload.tiles, device).contiguous() / 255
+    figures.add("TasselNetV2+ shape, forward pass", _per_second(tassel, tiles), "/s")
+    figures.add("TasselNetV2+ shape, one tile", 1000 / _per_second(tassel, tiles[:1]), "ms")
+
+    detector = fasterrcnn_resnet50_fpn(weights=None, weights_backbone=None, num_classes=30).eval().to(device)
+    photos = _batch(workload.photos[:8], device).contiguous() / 255
+    figures.add("Faster R-CNN R50-FPN, forward pass", _per_second(detector, photos), "/s")
+
+    if find_spec("sahi") and find_spec("ultralytics"):
+        frame = np.ascontiguousarray(workload.ground(_SAHI_SIDE, _SAHI_SIDE))
+        figures.add("SAHI with YOLO11n", _SAHI_SIDE**2 / 1e6 / _sahi_seconds(frame, device), "MP/s")
+    else:
+        print("SAHI is not installed, so it is left out. `make bench` installs it.")
+
+
+def time_ceiling(figures: Figures, workload: Workload, device: torch.device) -> None:
+    store = ModelStore(Settings().home)
+    counter = Counter(store.get(workload.counter), device)
+    tiles = _batch(workload.tiles, device)
+    figures.add("Cropglass counter, forward pass", _per_second(counter._scanner._forward, tiles), "/s")
+    diagnoser = Diagnoser(store.get("leaves"), device)
+    side = diagnoser.input_size
+    photos = _batch(workload.photos, device)[..., :side, :side]
+    figures.add("Cropglass diagnoser, forward pass", _per_second(diagnoser.forward, photos), "/s")
+
+
+def _batch(images: list[bytes], device: torch.device) -> Tensor:
+    """A GPU is fastest with a batch, and a CPU with one image."""
+    chosen = images if device.type == "cuda" else images[:1]
+    return torch.from_numpy(np.stack([pixels_of(image) for image in chosen])).permute(0, 3, 1, 2).to(device)
+
+
+def _per_second(forward: Callable[[Tensor], object], batch: Tensor) -> float:
+    def run() -> None:
+        forward(batch)
+        if batch.is_cuda:
+            torch.cuda.synchronize()
+
+    return len(batch) / median_seconds(run, budget=0.5 if batch.is_cuda else 2)
+
+
+def _sahi_seconds(frame: np.ndarray, device: torch.device) -> float:
+    """Random weights find no boxes, so SAHI is spared its merging."""
+    with tempfile.TemporaryDirectory() as settings:
+        # Ultralytics would otherwise send analytics, and install packages.
+        os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", YOLO_VERBOSE="0", YOLO_CONFIG_DIR=settings)
+        threads = torch.get_num_threads()
+        from sahi import AutoDetectionModel
+        from sahi.predict import get_sliced_prediction
+        from ultralytics import YOLO
+
+        model = AutoDetectionModel.from_pretrained(
+            "ultralytics", model=YOLO("yolo11n.yaml"), device=str(device)
+        )
+
+        def predict() -> None:
+            get_sliced_prediction(frame, model, slice_height=640, slice_width=640, verbose=0)
+            torch.set_num_threads(threads)  # Ultralytics keeps a core back, which would flatter Cropglass.
+
+        return median_seconds(predict)

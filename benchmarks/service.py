@@ -1,0 +1,136 @@
+"""Throughput and latency through the public port, with keys on and the server's own choice of sizes."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from benchmarks.field import WORK, drawn
+from benchmarks.figures import Figures
+from benchmarks.traffic import KEY, Traffic, drive
+from benchmarks.workload import Call, Workload
+from cropglass.cores import usable_cores
+from cropglass.serving.local import LocalServer, local_server
+from cropglass_client import Client
+
+FIELD_PLANTS = 160_000
+
+GENERATOR_LIMIT = 0.85
+
+
+@contextmanager
+def keyed_server(device: str) -> Iterator[LocalServer]:
+    env = {"CROPGLASS_API_KEYS": KEY, "CROPGLASS_SIMULATED": "1", "CROPGLASS_DEVICE": device}
+    with local_server(env) as server:
+        yield server
+
+
+@contextmanager
+def field_job_running(url: str) -> Iterator[None]:
+    """Keep the server counting a mosaic, from the moment that it is under way."""
+    mosaic = drawn(FIELD_PLANTS, WORK) / "simulated-field.tif"
+    under_way, enough = threading.Event(), threading.Event()
+    with ThreadPoolExecutor(1) as thread:
+        jobs = thread.submit(_count_fields, url, mosaic, under_way, enough)
+        try:
+            while not under_way.wait(0.2):
+                if jobs.done():
+                    jobs.result()
+            yield
+        finally:
+            enough.set()
+        jobs.result()
+
+
+def _count_fields(url: str, mosaic: Path, under_way: threading.Event, enough: threading.Event) -> None:
+    """A second job always waits behind the first, so that there is no lull between them."""
+    with Client(url, KEY) as api:
+        jobs = [api.submit_field(mosaic, "pineapple-sim") for _ in range(2)]
+        while not enough.wait(0.25):
+            job = api.field(jobs[0])
+            if job.error:
+                raise RuntimeError(f"The field job failed: {job.error.detail}")
+            if job.progress > 0.02:
+                under_way.set()
+            if job.finished:
+                jobs = [jobs[1], api.submit_field(mosaic, "pineapple-sim")]
+                api.cancel_field(job)
+        for job in reversed(jobs):
+            api.cancel_field(job)
+
+
+def time_service(figures: Figures, workload: Workload, url: str, *, gpu: bool, seconds: float) -> None:
+    processes = max(1, usable_cores() // 8) if gpu else 1
+    crowd = 128 if gpu else max(8, 2 * usable_cores())
+
+    def saturate(name: str, calls: Sequence[Call], clients: int, target: float | None) -> None:
+        traffic = drive(url, calls, clients=clients, seconds=seconds, processes=processes)
+        figures.add(name, traffic.per_second, "/s", least=target if gpu else None)
+        if traffic.generator_busy > GENERATOR_LIMIT:
+            print(f"  The load generator was {traffic.generator_busy:.0%} busy, and may be the limit.")
+
+    def alone(calls: Sequence[Call], pause: float = 0) -> Traffic:
+        return drive(url, calls, clients=1, seconds=seconds / 2, pause=pause)
+
+    tiles, photos, phone = workload.tile_calls(), workload.photo_calls(), workload.photo_calls(phone=True)
+    drive(url, tiles, clients=crowd, seconds=seconds / 2)  # Java compiles its hot paths as it goes.
+    saturate("Tiles, one a request", tiles, 2 * crowd, 5000)
+    saturate("Tiles, 16 a request", workload.tile_calls(per_request=16), crowd // 4, 10_000)
+    saturate("Tiles with density maps", workload.tile_calls(density=True), 2 * crowd, None)
+    figures.add("One tile alone, p50", alone(tiles).ms(50), "ms", most=6 if gpu else None)
+    saturate("Diagnoses", photos, crowd, 1000)
+    figures.add("One diagnosis alone, p50", alone(photos).ms(50), "ms", most=20 if gpu else None)
+    saturate("12-megapixel photos", phone, crowd // 2, 400)
+    figures.add("One 12-megapixel photo alone, p50", alone(phone).ms(50), "ms")
+    figures.add("The same photos, small, p50", alone(photos[: len(phone)]).ms(50), "ms")
+
+
+def time_beside_field_job(figures: Figures, workload: Workload, url: str, seconds: float) -> None:
+    """Clients pause between requests, so that the job has room to get in their way."""
+
+    def p95(calls: Sequence[Call]) -> float:
+        return drive(url, calls, clients=1, seconds=seconds, pause=0.03).ms(95)
+
+    calls = {"Tile": workload.tile_calls(), "Diagnosis": workload.photo_calls()}
+    for name, each in calls.items():
+        figures.add(f"{name} p95, idle server", p95(each), "ms")
+    with field_job_running(url):
+        for name, each in calls.items():
+            figures.add(f"{name} p95, field job running", p95(each), "ms")
+    for name in calls:
+        figures.add_ratio(
+            f"{name} p95, field job over idle",
+            f"{name} p95, field job running",
+            f"{name} p95, idle server",
+            most=3,
+        )
+
+
+def compare_with_peers(figures: Figures, *, gpu: bool) -> None:
+    """A GPU's targets are absolute, and a CPU's are these ratios."""
+    tiles, tassel = "Tiles, one a request", "TasselNetV2+ shape, forward pass"
+    for name, over, under, least, most in [
+        ("Tiles over the TasselNetV2+ shape", tiles, tassel, 3, None),
+        ("Tiles over the stock-style handler", tiles, "Stock-style handler, tiles", 100, None),
+        (
+            "One tile's time over the TasselNetV2+ shape's",
+            "One tile alone, p50",
+            "TasselNetV2+ shape, one tile",
+            None,
+            0.5,
+        ),
+        ("Diagnoses over Faster R-CNN", "Diagnoses", "Faster R-CNN R50-FPN, forward pass", 12, None),
+        (
+            "A 12-megapixel photo's time over a small one's",
+            "One 12-megapixel photo alone, p50",
+            "The same photos, small, p50",
+            None,
+            1.5,
+        ),
+        ("A mosaic over SAHI with YOLO11n", "A mosaic, whole command", "SAHI with YOLO11n", 8, None),
+    ]:
+        figures.add_ratio(name, over, under, least=None if gpu else least, most=None if gpu else most)
+    figures.add_ratio(
+        "Tiles with density maps over without", "Tiles with density maps", tiles, least=0.5 if gpu else 0.8
+    )
