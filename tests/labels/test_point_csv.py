@@ -1,0 +1,51 @@
+import pytest
+
+from cropglass.errors import InvalidInput
+from cropglass.labels import read_dataset
+
+IMAGE = {"tiles/été.png": (2000, 50)}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image,x,y\ntiles/été.png,10.5,20\ntiles/été.png,1200,3\n",
+        "\ufeffimage,x,y\r\nété.png,10.5,20\r\n,,\r\n\r\nété.png,1200.0,3",
+        "image,x,y\rété.png,10.5,20\rété.png,1.2e3,3",
+        "sep=;\nImage;X;Y\nété.png;10,5;20\nété.png;1.200;3",
+        "image;x;y\nété.png;10,5;20\nété.png;1\u00a0200;3",
+        'image,x,y\nété.png,10.5,20\nété.png,"1,200",3',
+        "North field, May\n\nY (px)\tX (px)\tFile name\tnote\n20\t10.5\tÉTÉ.PNG\tok\n3\t1200\tété\t",
+        '"filename", "cx", "cy",\n"C:\\tiles\\e\u0301te\u0301.png", "10.5", "20",\nété.png, 1200, 3,',
+        "image,x,y\nété.png,10.5,20\nété.png,10.5,20\nimage,x,y\nété.png,1200,3",
+    ],
+)
+def test_tables_as_people_save_them(write, text):
+    [sample] = read_dataset(write(IMAGE | {"points.CSV": text})).samples
+    assert sample.points == ((10.5, 20), (1200, 3))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("image;x;y\nété.png;1.200;3", "line 2: x is '1.200', which could have thousands or decimals"),
+        ('image,x,y\nété.png,"1,200",3', "line 2: x is '1,200', which could have thousands or decimals"),
+        ("image,x,y\nété.png,10,5,20,5", "line 2: it has 5 cells, but the header has 3"),
+        ("title\nimage,x,y\n\nété.png,,4", "line 4: x is missing"),
+        ("image,x,y\nété.png,3,1200", r"line 2: the point \(3, 1200\) lies outside the 2000 x 50 image"),
+        ("image,x,y\nété.png,0.2,0.3\nété.png,0.5,0.9", "not shares"),
+        ("image,x,y,x_px\nété.png,1,2,3", "'x' and 'x_px' both give x"),
+        ("image,x,y,split\nété.png,1,2,train\nété.png,3,4,test", "line 3: .* another split"),
+        ("image,x,y,split\nété.png,1,2,trian", "line 2: 'trian' is not a split"),
+        ("image,x,y\nété.png,1,2".encode("cp1252"), "not UTF-8"),
+        ("picture,left,top\nété.png,1,2", "no label format.* image, x and y"),
+    ],
+)
+def test_doubtful_tables_are_refused_with_the_cause(write, text, message):
+    with pytest.raises(InvalidInput, match=message):
+        read_dataset(write(IMAGE | {"train.csv": text}))
+
+
+def test_a_point_just_past_the_edge_is_moved_onto_it(write):
+    [sample] = read_dataset(write(IMAGE | {"points.csv": "image,x,y\nété.png,2001,-0.5"})).samples
+    assert sample.points == ((2000, 0),)
