@@ -1,11 +1,13 @@
 """The `cropglass` command. Its modules import heavy libraries inside their functions, so help is instant."""
 
-from importlib import import_module
-from importlib.util import find_spec
-
 import typer
 
+from cropglass.cli import count, counter, demo, diagnose, diagnoser, evaluate, models, review, serve
 from cropglass.cli.failures import Explaining
+
+train = typer.Typer(help="Train a model on your own labels.", no_args_is_help=True)
+train.command("counter")(counter.train)
+train.command("diagnoser")(diagnoser.train)
 
 app = typer.Typer(
     cls=Explaining,
@@ -15,27 +17,11 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich alone would double the time that help takes.
     pretty_exceptions_enable=False,
 )
-train = typer.Typer(help="Train a model on your own labels.", no_args_is_help=True)
+for command in serve.serve, count.count, diagnose.diagnose, evaluate.evaluate, demo.demo, demo.simulate:
+    app.command()(command)
 app.add_typer(train, name="train")
-
-for group, name, module, attribute in [
-    (app, "serve", "serve", "serve"),
-    (app, "count", "count", "count"),
-    (app, "diagnose", "diagnose", "diagnose"),
-    (app, "evaluate", "evaluate", "evaluate"),
-    (app, "demo", "demo", "demo"),
-    (app, "simulate", "demo", "simulate"),
-    (app, "review", "review", "app"),
-    (app, "models", "models", "app"),
-    (train, "counter", "counter", "train"),
-    (train, "diagnoser", "diagnoser", "train"),
-]:
-    if find_spec(f"{__name__}.{module}"):
-        command = getattr(import_module(f"{__name__}.{module}"), attribute)
-        if isinstance(command, typer.Typer):
-            group.add_typer(command, name=name)
-        else:
-            group.command(name)(command)
+app.add_typer(review.app, name="review")
+app.add_typer(models.app, name="models")
 
 
 def main() -> None:

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from cropglass.cli import counter, diagnoser
+from cropglass.cli.counter import evaluate as evaluate_counter
+from cropglass.cli.diagnoser import evaluate as evaluate_diagnoser
 from cropglass.cli.options import AsJson, Device, Version
 
 
@@ -25,7 +26,7 @@ def evaluate(
     from cropglass.store import ModelStore
 
     stored = ModelStore(Settings().home).get(model, version)
-    score = counter.evaluate if stored.card.kind == "counter" else diagnoser.evaluate
+    score = evaluate_counter if stored.card.kind == "counter" else evaluate_diagnoser
     scores = score(stored, data, split, out, device)
     report = _defined({"model": stored.card.name, "version": stored.card.version, **scores})
     typer.echo(json.dumps(report) if as_json else "\n".join(_lines(report)))

@@ -23,7 +23,7 @@ class Input(NamedTuple):
 
 def find_inputs(arguments: Sequence[Path], out: Path | None) -> list[Input]:
     """Take files as they are, and search folders for images, in the order of their names."""
-    inputs = []
+    inputs: list[Input] = []
     taken: set[str] = set()
     for argument in arguments:
         listed = not argument.is_dir()
