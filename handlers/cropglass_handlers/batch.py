@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, ClassVar
@@ -11,7 +12,7 @@ from pydantic_core import to_json
 from ts.context import Context
 
 from cropglass.errors import CropglassError, InvalidInput
-from cropglass.images import Picture, decode_batch
+from cropglass.images import Picture, decode_batch, pixel_count
 from cropglass.serving import wire
 from cropglass.serving.metrics import BATCH_SIZE, STAGE_SECONDS
 from cropglass_handlers.worker import Model, Worker, header, set_statuses
@@ -54,10 +55,9 @@ class ImageWorker(Worker[Model]):
             for image in images:
                 if not image.status:
                     by_model[image.job.model, image.job.version].append(image)
-        size = context.system_properties["batch_size"]
         for images in by_model.values():
-            for start in range(0, len(images), size):
-                self._answer(images[start : start + size])
+            for batch in _batches(images, context.system_properties["batch_size"], self.settings.max_pixels):
+                self._answer(batch)
         for index, images in enumerate(requests):
             set_statuses(context, index, [image.status for image in images], wire.JSON)
         return [b",".join([image.document for image in images]) for images in requests]
@@ -79,7 +79,9 @@ class ImageWorker(Worker[Model]):
             return self.options_type.model_validate_json(text or "{}")
         except ValidationError as error:
             remedy = f"Give a JSON object of: {', '.join(self.options_type.model_fields)}."
-            raise InvalidInput(f"{wire.OPTIONS_HEADER}: {error.errors()[0]['msg']}.", remedy) from None
+            fault = error.errors()[0]
+            where = " ".join(map(str, (wire.OPTIONS_HEADER, *fault["loc"])))
+            raise InvalidInput(f"{where}: {fault['msg']}.", remedy) from None
 
     def _answer(self, images: list[_Image]) -> None:
         """If a batch fails as a whole, try its images one by one, so that only the culprit fails."""
@@ -113,6 +115,20 @@ class ImageWorker(Worker[Model]):
         with STAGE_SECONDS.labels(self.pool, "encode").time():
             for image, outcome in zip(images, outcomes, strict=True):
                 image.answer(outcome)
+
+
+def _batches(images: list[_Image], size: int, max_pixels: int) -> Iterator[list[_Image]]:
+    """Cut by pixels as well as by number: a few kilobytes of PNG can decode to hundreds of megabytes."""
+    batch: list[_Image] = []
+    held = 0
+    for image in images:
+        pixels = pixel_count(image.data)
+        if batch and (len(batch) == size or held + pixels > max_pixels):
+            yield batch
+            batch, held = [], 0
+        batch.append(image)
+        held += pixels
+    yield batch
 
 
 def _only_file(fields: dict[str, Any]) -> memoryview:

@@ -1,12 +1,12 @@
 """What every handler does: pick its device, load models by name and version, and say when it is warm."""
 
+import ctypes
 import gc
 import logging
 import os
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -89,13 +89,15 @@ class Worker(ABC, Generic[Model]):
         os.environ.update(config["environment"])
         os.nice(config["nice"])
         torch.set_num_threads(config["threads"])
-        with _starting(run, f"The {self.pool} worker has no device"):
-            self._choose_device(context)
+        self._choose_device(context)
         for name in config["preload"]:
-            with _starting(run, f"The model {name} cannot load"):
+            try:
                 self._load(self._store.get(name))
+            except CropglassError as error:
+                if not run.started.exists():  # A restarted worker goes on, to serve the other models.
+                    run.report_failure(error.detail)
+                    raise
         # Collections would otherwise walk all of torch's objects, and stall a request for 100 ms or more.
-        gc.collect()
         gc.freeze()
         run.report_ready(self.pool)
 
@@ -107,23 +109,27 @@ class Worker(ABC, Generic[Model]):
             torch.cuda.set_device(self.device)
 
     def _build(self, stored: StoredModel) -> Model:
-        model = self.build(stored)
+        name, version = stored.card.name, stored.card.version
+        fields = {"model": name, "version": version, "device": self.device}
+        try:
+            model = self.build(stored)
+        except (MemoryError, torch.OutOfMemoryError):
+            raise
+        except Exception as error:
+            log.exception("Model cannot load", extra={"fields": fields})
+            detail = f"Version {version} of {name} cannot load: {str(error).rstrip('.')}."
+            raise CropglassError(detail, f"Run `cropglass models rollback {name}`.") from error
+        gc.collect()  # This also frees any model that has dropped out of the cache.
+        _release_free_memory()
         self.record_gpu_memory()
-        fields = {"model": stored.card.name, "version": stored.card.version, "device": self.device}
         log.info("Model loaded", extra={"fields": fields})
         return model
 
 
-@contextmanager
-def _starting(run: RunDir, failure: str) -> Iterator[None]:
-    """A failure stops a server that is starting. A restarted worker goes on, to serve the other models."""
-    try:
-        yield
-    except Exception as error:
-        log.exception(failure)
-        if not run.started.exists():
-            run.report_failure(f"{failure}: {error}")
-            raise
+def _release_free_memory() -> None:
+    """Loading a model takes far more memory than running it, and glibc would keep it."""
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def header(context: Context, index: int, name: str) -> str | None:

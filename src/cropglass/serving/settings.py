@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 from pydantic_settings import NoDecode
 
 from cropglass.errors import InvalidInput
@@ -52,6 +52,11 @@ class ServerSettings(Settings):
     @property
     def has_keys(self) -> bool:
         return bool(self.api_keys or self.admin_keys)
+
+    @field_validator("cors_origins")
+    @classmethod
+    def _as_browsers_write_them(cls, origins: list[str]) -> list[str]:
+        return [origin.lower().rstrip("/") for origin in origins]
 
     @model_validator(mode="after")
     def _refuse_unsafe(self) -> Self:

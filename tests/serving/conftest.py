@@ -1,0 +1,43 @@
+import io
+import time
+
+import numpy as np
+import pytest
+from PIL import Image
+from prometheus_client.parser import text_string_to_metric_families
+
+
+@pytest.fixture(scope="session")
+def picture():
+    """Make an image file whose size tells its reply from any other's."""
+
+    def make(width=96, height=64, kind="JPEG"):
+        pixels = np.random.default_rng([width, height]).integers(256, size=(8, 8, 3), dtype=np.uint8)
+        file = io.BytesIO()
+        Image.fromarray(pixels).resize((width, height)).save(file, kind)
+        return file.getvalue()
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def metric():
+    """Scrape a server, and sum a metric's samples that have the given labels."""
+
+    def read(http, name, **labels):
+        families = text_string_to_metric_families(http.get("/metrics").raise_for_status().text)
+        samples = [sample for family in families for sample in family.samples if sample.name == name]
+        return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def eventually():
+    def wait(condition):
+        deadline = time.monotonic() + 180
+        while not condition():
+            assert time.monotonic() < deadline, "it never happened"
+            time.sleep(0.02)
+
+    return wait
