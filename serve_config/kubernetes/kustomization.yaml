@@ -1,0 +1,11 @@
+# kubectl apply -k serve_config/kubernetes, once the `cropglass-keys` secret exists. See docs/deployment.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - server.yaml
+  - scaling.yaml
+  - redis.yaml
+images:
+  - name: cropglass
+    newName: registry.example.com/cropglass # where you pushed the image
+    newTag: 0.1.0
