@@ -32,8 +32,10 @@ class Diagnoser:
         if tuned:
             example = torch.zeros(1, 3, self.input_size, self.input_size, dtype=torch.uint8)
             key = f"{self.card.name}-{self.card.version}"
+            # The transformer's blocks are most of a CPU's time. The heads, which place boxes, stay in floats.
+            ranges = {name: value for name, value in self.model.ranges.items() if ".blocks." in name}
             self.forward = accelerate(
-                self.model.detector, example, device, cache_key=key, max_batch=MAX_BATCH
+                self.model.detector, example, device, cache_key=key, max_batch=MAX_BATCH, ranges=ranges
             )
         else:
             self.forward = eager(self.model.detector, device)

@@ -59,7 +59,7 @@ def _compiled(module: nn.Module, example: Tensor, max_batch: int) -> Batched:
     """Compile once for every batch size."""
     # The default is the temporary folder, which a reboot or a new container empties.
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(Settings().home / "cache" / "inductor")
-    compiled = torch.compile(module)
+    compiled = torch.compile(module, dynamic=False)
 
     @torch.inference_mode()
     def run(batch: Tensor) -> tuple[Tensor, ...]:
