@@ -1,3 +1,4 @@
+import json
 from types import SimpleNamespace
 
 import pytest
@@ -66,5 +67,21 @@ def save(tmp_path):
             if mask is not None:
                 file.write_mask(mask)
         return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def boundaries():
+    """Save blocks that are given in a mosaic's pixels."""
+
+    def write(mosaic, **outlines):
+        with Mosaic(mosaic) as opened:
+            features = [
+                {"properties": {"name": name}, "geometry": opened.ground.to_earth(shape).__geo_interface__}
+                for name, shape in outlines.items()
+            ]
+        mosaic.with_suffix(".json").write_text(json.dumps({"features": features}))
+        return mosaic.with_suffix(".json")
 
     return write

@@ -31,7 +31,7 @@ def source(data):
     with rasterio.open(data / "oil-palm" / "mosaic.tif") as file:
         window = Window(0, 0, file.width, file.height) if WHOLE else Window(3800, 1400, 1400, 1200)
         pixels = np.pad(file.read(window=window), ((0, 0), (MARGIN, MARGIN), (MARGIN, MARGIN)))
-        return pixels, file.window_transform(window) @ Affine.translation(-MARGIN, -MARGIN)
+        return pixels, file.transform @ Affine.translation(window.col_off - MARGIN, window.row_off - MARGIN)
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
 from cropglass.errors import InvalidInput
-from cropglass.field.mosaic import Mosaic
 from cropglass.field.outputs import write_blocks
 from cropglass_client.field_schemas import RESULT_FILES, BlockCount
 
@@ -27,17 +26,6 @@ def plants(folder):
 def table(path):
     with path.open(newline="", encoding="utf-8-sig") as file:
         return list(csv.DictReader(file))
-
-
-def boundaries(mosaic, **outlines):
-    """Save blocks that are given in the mosaic's pixels."""
-    with Mosaic(mosaic) as opened:
-        features = [
-            {"properties": {"name": name}, "geometry": opened.ground.to_earth(shape).__geo_interface__}
-            for name, shape in outlines.items()
-        ]
-    mosaic.with_suffix(".json").write_text(json.dumps({"features": features}))
-    return mosaic.with_suffix(".json")
 
 
 def test_counts_match_the_truth(demo):
@@ -106,7 +94,9 @@ def test_windows_leave_no_seams(window, shift, beds, save, engine, count, tmp_pa
     assert not KDTree(plants(tmp_path)).query_pairs(0.08)
 
 
-def test_a_finer_rotated_mosaic_in_feet_is_resampled_and_placed(beds, save, engine, count, tmp_path):
+def test_a_finer_rotated_mosaic_in_feet_is_resampled_and_placed(
+    beds, save, engine, count, boundaries, tmp_path
+):
     plain = count(save(beds), engine)
     finer = cv2.resize(beds.transpose(1, 2, 0), None, fx=2.5, fy=1.5, interpolation=cv2.INTER_CUBIC)
     feet = Affine.scale(0.015 / 0.3048 / 2.5, -0.015 / 0.3048 / 1.5)
@@ -119,7 +109,7 @@ def test_a_finer_rotated_mosaic_in_feet_is_resampled_and_placed(beds, save, engi
     assert (columns < 875).sum() == pytest.approx(result.blocks[0].count, rel=0.03)
 
 
-def test_unflown_ground_is_blank_and_out_of_the_area(beds, save, engine, count, tmp_path):
+def test_unflown_ground_is_blank_and_out_of_the_area(beds, save, engine, count, boundaries, tmp_path):
     mosaic = save(beds * (np.arange(700) < 410))
     outlines = {"half": shapely.box(0, 0, 820, 300), "dark": shapely.box(410, 300, 700, 600)}
     blocks = boundaries(mosaic, **outlines, **{"<b>away": shapely.box(9000, 0, 9500, 500)})
@@ -134,7 +124,9 @@ def test_unflown_ground_is_blank_and_out_of_the_area(beds, save, engine, count, 
 
 @settings(max_examples=6, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.floats(30, 270), st.floats(30, 270))
-def test_blocks_that_tile_the_mosaic_leave_nothing_outside(beds, save, engine, count, top, bottom):
+def test_blocks_that_tile_the_mosaic_leave_nothing_outside(
+    beds, save, engine, count, boundaries, top, bottom
+):
     mosaic = save(beds[:, :250, :300])
     west = shapely.Polygon([(0, 0), (top, 0), (bottom, 250), (0, 250)])
     result = count(mosaic, engine, boundaries(mosaic, west=west, east=shapely.box(0, 0, 300, 250) - west))
@@ -142,7 +134,7 @@ def test_blocks_that_tile_the_mosaic_leave_nothing_outside(beds, save, engine, c
     assert result.outside < 0.05
 
 
-def test_overlapping_blocks_are_both_counted_with_a_warning(beds, save, engine, count):
+def test_overlapping_blocks_are_both_counted_with_a_warning(beds, save, engine, count, boundaries):
     mosaic = save(beds)
     result = count(
         mosaic, engine, boundaries(mosaic, a=shapely.box(0, 0, 700, 600), b=shapely.box(0, 0, 350, 600))

@@ -5,7 +5,6 @@ Lengths are in spacings, the side of the ground that one plant has, so the same 
 
 import math
 from dataclasses import dataclass
-from typing import Self
 
 import cv2
 import numpy as np
@@ -14,19 +13,17 @@ from affine import Affine
 from rasterio.features import shapes
 from scipy import ndimage
 
-from cropglass.field.survey import Cells, sums
+from cropglass.field.quality import Norms, smeared
+from cropglass.field.survey import sums
 from cropglass.field.tally import Plot
 from cropglass_client.field_schemas import AlertKind
 
 SMOOTHING = 1.5  # spacings: hides the rows, yet one twin-row bed still shows
-LEAST_DROP, MOST_DROP = 0.1, 0.5  # bounds on the dip that stands out from a block's own unevenness
+LEAST_DROP, MOST_DROP = 0.1, 0.4  # bounds on the dip that stands out from a block's own unevenness
 THIN = 0.85  # an alert's density is at most this share of the typical
 LEAST_MISSING = 8  # plants
 LEAST_POOR_AREA = 25  # plants' worth of ground
 LEAST_PLANTS = 30  # for a block to have a typical density
-BLURRED = 0.62  # of the field's typical ratio of fine to coarse contrast
-WASHED_OUT = 0.78  # of the block's typical contrast
-SAME_COLOUR = 0.04  # distance from the block's typical colour, over its length
 MOST_CELLS = 6_000_000
 
 
@@ -45,25 +42,6 @@ class Finding:
     def missing(self) -> float:
         """Plants short of the typical density."""
         return max(0.0, self.expected - self.plants)
-
-
-@dataclass(frozen=True)
-class Norms:
-    """The contrast of a field's planted ground, by which even a wholly blurred block can be judged."""
-
-    fine: float
-    crispness: float
-
-    @classmethod
-    def of(cls, cells: Cells) -> Self:
-        """Medians over a sample of the cells that hold plants."""
-        step = math.ceil(math.sqrt(cells.density.size / 200_000))
-        cells = cells[::step, ::step]
-        planted = (cells.imaged == 1) & (cells.coarse > 0) & (cells.density > cells.density.mean() / 2)
-        if not planted.any():
-            return cls(0, 0)
-        fine, coarse = cells.fine[planted].astype(np.float32), cells.coarse[planted].astype(np.float32)
-        return cls(float(np.median(fine)), float(np.median(fine / coarse)))
 
 
 def inspect(plot: Plot, norms: Norms) -> list[Finding]:
@@ -105,15 +83,7 @@ def inspect(plot: Plot, norms: Norms) -> list[Finding]:
         local(sums(weight * layer, pool))
         for layer in (cells.fine, cells.coarse, *cells.colour.transpose(2, 0, 1))
     )
-    # Blur takes the finest detail first, while bare soil has little detail at any scale.
-    blurred = interior & (fine < BLURRED * norms.crispness * coarse) & (fine < BLURRED * norms.fine)
-    # Frames that are blended out of register lose contrast but keep their colour, which a real gap does not.
-    usual = [np.median(band[normal]) for band in colour]
-    shift = np.sqrt(sum((band - value) ** 2 for band, value in zip(colour, usual, strict=True)))
-    ghosted = (
-        thin & (fine < WASHED_OUT * np.median(fine[normal])) & (shift < SAME_COLOUR * math.hypot(*usual))
-    )
-
+    poor = interior & (norms.blurred(fine, coarse) | smeared(fine, coarse, np.stack(colour), normal, thin))
     to_survey = Affine.translation(*plot.corner) @ Affine.scale(pool)
 
     def find(kind: AlertKind, mask: np.ndarray) -> list[Finding]:
@@ -137,11 +107,13 @@ def inspect(plot: Plot, norms: Norms) -> list[Finding]:
 
     def joined(mask: np.ndarray) -> np.ndarray:
         """Bridge the breaks along a bed, and carry an area out to the block's edge."""
-        closed = cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_CLOSE, _disc(2 * sigma))
-        rim = cv2.dilate(closed, _disc(2 * sigma)).view(bool) & ~interior
-        return (closed.view(bool) | rim) & (area > pool**2 / 2)
+        if not mask.any():
+            return mask
+        closed = cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_CLOSE, _disc(2 * sigma), borderValue=0)
+        reach = _distance_to(mask | closed.view(bool))
+        return (reach <= np.minimum(_distance_to(interior), 3 * sigma)) & (area > pool**2 / 2)
 
-    poor = joined(blurred | ghosted)
+    poor = joined(poor)
     findings = find("image_quality", poor)
     if findings:  # A count that sags around poor imagery is not a gap.
         thin &= ~cv2.dilate(poor.view(np.uint8), _disc(2 * sigma)).view(bool)
@@ -150,6 +122,10 @@ def inspect(plot: Plot, norms: Norms) -> list[Finding]:
 
 def _smoothed(grid: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.GaussianBlur(grid, (0, 0), sigma, borderType=cv2.BORDER_CONSTANT)
+
+
+def _distance_to(mask: np.ndarray) -> np.ndarray:
+    return cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
 
 
 def _disc(radius: float) -> np.ndarray:

@@ -6,9 +6,10 @@ import numpy as np
 import shapely
 
 from cropglass.counting.calibration import Calibration
-from cropglass.field.alerts import LEAST_PLANTS, Finding, Norms, inspect
+from cropglass.field.alerts import LEAST_PLANTS, Finding, inspect
 from cropglass.field.boundaries import Block
 from cropglass.field.ground import move
+from cropglass.field.quality import Norms
 from cropglass.field.survey import Survey
 from cropglass.field.tally import Plot, Tally
 from cropglass_client.field_schemas import Alert, BlockCount

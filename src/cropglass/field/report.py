@@ -84,7 +84,8 @@ def write_report(
 def _photo(survey: Survey) -> Image.Image:
     """The overview, white where nothing is imaged."""
     photo = survey.overview.copy()
-    photo[cv2.inRange(photo, (0, 0, 0), (0, 0, 0)) > 0] = 255
+    beside_empty = cv2.dilate(cv2.inRange(photo, (0, 0, 0), (0, 0, 0)), np.ones((15, 15), np.uint8))
+    photo[beside_empty & cv2.inRange(photo, (0, 0, 0), (40, 40, 40)) > 0] = 255  # JPEG frays a black margin.
     return Image.fromarray(photo)
 
 
@@ -102,7 +103,8 @@ def _overlay(survey: Survey, result: FieldResult) -> tuple[Image.Image, int, flo
     smooth *= (imaged > 0) / np.maximum(weight, 1e-3)
     # A floor of one plant to the kernel keeps the noise over empty ground from being stretched to red.
     reddest = max(float(np.percentile(smooth[imaged > 0], 99)), 1 / (2 * math.pi * (sigma * pool) ** 2 + 1))
-    return heat(smooth / reddest), pool * CELL, reddest
+    # Squaring spends the colours near the typical density, where a failed bed differs from a healthy one.
+    return heat((smooth / reddest) ** 2), pool * CELL, reddest
 
 
 def _close_up(field: Field, survey: Survey, outline: shapely.Geometry) -> dict[str, Any]:
