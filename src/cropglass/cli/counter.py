@@ -8,7 +8,7 @@ import typer
 from cropglass.cli.options import AsJson, Device
 
 if TYPE_CHECKING:
-    from cropglass.labels import Split
+    from cropglass.labels import Dataset, Split
     from cropglass.store import StoredModel
 
 
@@ -37,6 +37,10 @@ def train(
     ] = None,
     match_px: Annotated[
         float | None, typer.Option(min=1, help="How near a label a peak must be to count as found.")
+    ] = None,
+    foreign: Annotated[
+        list[Path] | None,
+        typer.Option(exists=True, help="Images to learn to refuse: a folder or a label file. Repeatable."),
     ] = None,
     summary: Annotated[str | None, typer.Option(help="A sentence for the model's card.")] = None,
     simulated: Annotated[bool, typer.Option("--simulated", help="Mark the imagery as drawn.")] = False,
@@ -76,6 +80,7 @@ def train(
             start_from=earlier,
             device=choose_device(device),
             gsd_cm=gsd_cm,
+            foreign=[_images_in(path) for path in foreign or ()],
             data=data.resolve(),
             progress=lambda done: bar.update(task, completed=done),
         )
@@ -86,6 +91,16 @@ def train(
     model = store.add(card, trained.weights, promote)
     shutil.rmtree(folder)
     typer.echo(model.card.model_dump_json() if as_json else _outcome(model, promote))
+
+
+def _images_in(path: Path) -> "Dataset":
+    from cropglass.images import SUFFIXES
+    from cropglass.labels import Dataset, Sample, read_dataset
+
+    if path.is_file():
+        return read_dataset(path)
+    files = (file for file in sorted(path.rglob("[!.]*")) if file.suffix.lower() in SUFFIXES)
+    return Dataset([Sample(file) for file in files])
 
 
 def _outcome(model: "StoredModel", promoted: bool) -> str:

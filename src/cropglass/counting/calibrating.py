@@ -8,10 +8,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cropglass.counting.calibration import COVERAGE, Calibration, ErrorModel
-from cropglass.counting.crops import Crops
-from cropglass.counting.design import PATCH, Design
+from cropglass.counting.calibration import COVERAGE, FOREIGN, Calibration, ErrorModel
+from cropglass.counting.design import Design
 from cropglass.counting.examples import Example
+from cropglass.counting.familiarity import learn_familiarity
 from cropglass.counting.networks import Network
 from cropglass.counting.peaks import count_matches, find_peaks, thin
 from cropglass.counting.photometry import blur
@@ -22,9 +22,6 @@ _THRESHOLDS = np.arange(0.1, 0.71, 0.025).round(3)
 _LEAST_SHARED_ERROR = 0.005
 _BLUR_SIGMAS = (1.0, 1.5, 2.5, 4.0)
 _QUALITY_IMAGES = 12
-_FAMILIARITY_BATCHES = 24
-_CROP = 256
-_FOREIGN_MARGIN = 1.5
 
 
 @torch.no_grad()
@@ -33,12 +30,17 @@ def calibrate(
     design: Design,
     train: Sequence[Example],
     validation: Sequence[Example],
+    foreign: Sequence[Example],
     device: torch.device,
+    steps: int,
 ) -> tuple[Probe, Calibration]:
-    """Wrap a network for serving. Without validation images, thresholds come from the training ones."""
+    """Wrap a network for serving, with an effort in keeping with the `steps` that it was trained for.
+
+    Without validation images, the thresholds come from the training ones.
+    """
     probe = Probe(network, design).to(device).eval()
     torch.manual_seed(0)
-    varied_novelty = _learn_familiarity(probe, Crops(train, design, _CROP, device))
+    learn_familiarity(probe, design, train, foreign, batches=min(4 + steps // 50, 100))
     scanner = Scanner(probe, design, device, cache_key=None)
     examples = [example.scaled(design.scale) for example in validation or _spread(train)]
     maps = [_scan(scanner, example, device) for example in examples]
@@ -55,13 +57,12 @@ def calibrate(
     novelty, sharpness = np.nan_to_num(qualities, nan=1.0).T
     probe.usual_sharpness.fill_(np.median(sharpness))
     blurred_below = 0.9 * float(np.percentile(sharpness, 2) / np.median(sharpness))
-    unfamiliar_above = max(1.1 * float(np.percentile(novelty, 98)), 1.2)
+    unfamiliar_above = float(np.clip(1.1 * np.percentile(novelty, 98), 1.2, FOREIGN))
     return probe, Calibration(
         peak_threshold=threshold,
         peak_distance=distance,
         errors=fit_errors(gain * predicted, labelled) if validation else None,
         unfamiliar_above=unfamiliar_above,
-        foreign_above=_FOREIGN_MARGIN * max(unfamiliar_above, varied_novelty),
         blurred_below=blurred_below,
         blur_errors=_blur_errors(scanner, _spread(examples), device, blurred_below),
     )
@@ -139,28 +140,6 @@ def _best_peak_rule(maps: Sequence[Maps], examples: Sequence[Example], design: D
         for threshold, f1 in zip(_THRESHOLDS.tolist(), smooth, strict=True):
             merits[threshold, distance] = f1 - 0.002 * (distance > 0) - 0.005 * abs(threshold - 0.3)
     return max(merits, key=merits.__getitem__)
-
-
-def _learn_familiarity(probe: Probe, crops: Crops) -> float:
-    """Fit a Gaussian to patches' features under varied cameras; give the novelty of the strangest crops."""
-    patches = []
-    for _ in range(_FAMILIARITY_BATCHES):
-        images = crops.draw(4)[0]
-        features = probe.describe(probe.network(images))
-        filled = torch.nn.functional.avg_pool2d((images.amax(1, keepdim=True) > 0).float(), PATCH) > 0.9
-        patches.append(features.masked_fill(~filled, math.nan).flatten(2).mT)
-    by_crop = torch.cat(patches).cpu().double()
-    rows = by_crop[~by_crop[..., 0].isnan()]
-    if len(rows) < rows.shape[1]:  # The images are smaller than a patch.
-        return 1.0
-    mean, covariance = rows.mean(0), rows.T.cov()
-    variances, axes = torch.linalg.eigh(covariance + 0.01 * covariance.diag().mean() * torch.eye(len(mean)))
-    whiten = (axes / variances.sqrt()).T
-    novelty = ((by_crop - mean) @ whiten.T).square().mean(-1).sqrt().nanmedian(1).values
-    usual = novelty.nanmedian()
-    probe.usual_features.copy_(mean)
-    probe.whiten.weight.copy_((whiten / usual)[..., None, None])
-    return float(novelty.nanquantile(0.95) / usual)
 
 
 def _blur_errors(

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict
 from cropglass_client.schemas import Card
 
 COVERAGE = 0.9
+FOREIGN = 3.0
+"""Up to here, novelty is a distance from the training set. Beyond, the imagery is of something else."""
 
 
 class ErrorModel(BaseModel):
@@ -35,8 +37,7 @@ class Calibration(BaseModel):
     """In working pixels. At 0, every local maximum is a peak."""
     errors: ErrorModel | None = None
     """None where too few validation images exist."""
-    unfamiliar_above: float = 1e9
-    foreign_above: float = 1e9
+    unfamiliar_above: float = FOREIGN
     blurred_below: float = 0.0
     blur_errors: list[tuple[float, float]] = [(1.0, 0.0)]
     """Sharpness, rising, and the relative change in the count that blurring to it caused."""
@@ -48,7 +49,7 @@ class Calibration(BaseModel):
 
     def is_foreign(self, novelty: float) -> bool:
         """Whether imagery is plainly not what the model counts."""
-        return novelty > self.foreign_above
+        return novelty > FOREIGN
 
     def is_unfamiliar(self, novelty: float) -> bool:
         """Whether imagery is unlike any that the model was validated on."""
@@ -65,7 +66,7 @@ class Calibration(BaseModel):
             return None
         half = self.errors.quantile * self.errors.deviation(count)
         if self.is_unfamiliar(novelty):
-            half *= (min(novelty, self.foreign_above) / self.unfamiliar_above) ** 2
+            half *= (min(novelty, FOREIGN) / self.unfamiliar_above) ** 2
         if self.is_blurred(sharpness):
             levels, errors = zip(*self.blur_errors, strict=True)
             half += float(np.interp(sharpness, levels, errors)) * (count + 1)

@@ -155,7 +155,7 @@ class Counter:
         for index, (picture, option, peaks) in enumerate(zip(pictures, options, found, strict=True)):
             count, novelty, sharpness = summaries[index]
             if self.calibration.is_foreign(novelty) and not option.force:
-                results.append(self._refusal(novelty))
+                results.append(self._refusal())
                 continue
             if thresholds[index] > lowest:
                 peaks = peaks[peaks[:, 2] >= thresholds[index]]
@@ -177,11 +177,9 @@ class Counter:
             )
         return results
 
-    def _refusal(self, novelty: float) -> InvalidInput:
+    def _refusal(self) -> InvalidInput:
         return InvalidInput(
-            f"The image is not the kind of imagery that {self.card.name} counts: its novelty is "
-            f"{novelty:.1f}, where the training imagery has 1 and the limit is "
-            f"{self.calibration.foreign_above:.1f}.",
+            f"Most of the image looks nothing like the imagery that {self.card.name} counts.",
             "Check the model's name and the resolution, or use `force` to count anyway.",
         )
 

@@ -50,10 +50,7 @@ class Crops:
 
     def draw(self, batch: int, *, varied: bool = True) -> tuple[Tensor, Targets]:
         """Give images in 0..1 and their targets. A crop is an image of its own: its points have mass 1."""
-        index = torch.searchsorted(self._shares, self._random(batch)).clamp_max(len(self._shares) - 1)
-        centre, axes = self._place(index, varied)
-        images, valid = self._cut(index, centre, axes)
-        points, present = self._points_in(index, centre, axes, valid)
+        images, valid, points, present = self.cut(batch, warped=varied)
         if varied and self._design.network != "paper":
             bare = self._random(batch) < _BARE_SHARE
             images = vary_camera(torch.where(bare[:, None, None, None], bare_ground(images), images))
@@ -61,6 +58,13 @@ class Crops:
         cells = F.max_pool2d(valid.float()[:, None], self._design.cell)[:, 0] > 0
         images = (images * valid[:, None]).contiguous(memory_format=torch.channels_last)
         return images, draw_targets(points, present, cells, self._design)
+
+    def cut(self, batch: int, *, warped: bool = True) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Give images in their own colours, their masks, [B, N, 2] points, and which of those are present."""
+        index = torch.searchsorted(self._shares, self._random(batch)).clamp_max(len(self._shares) - 1)
+        centre, axes = self._place(index, warped)
+        images, valid = self._sample(index, centre, axes)
+        return images, valid, *self._points_in(index, centre, axes, valid)
 
     def _random(self, *shape: int) -> Tensor:
         return torch.rand(shape, device=self._device)
@@ -86,7 +90,7 @@ class Crops:
         axes = torch.stack([cos * mirror, sin * mirror, -sin, cos], dim=1).view(-1, 2, 2)
         return centre, axes * (zoom / self._enlarge)[:, None, None]
 
-    def _cut(self, index: Tensor, centre: Tensor, axes: Tensor) -> tuple[Tensor, Tensor]:
+    def _sample(self, index: Tensor, centre: Tensor, axes: Tensor) -> tuple[Tensor, Tensor]:
         """Sample bilinearly from the table; `grid_sample` would need every image at one size, in floats."""
         steps = torch.arange(self._side, device=self._device) + 0.5 - self._side / 2
         start = self._starts[index].view(-1, 1, 1)

@@ -48,13 +48,14 @@ def evaluate_counter(
 
 def _score(counter: Counter, sample: Sample) -> Scored:
     picture = read_picture(sample.image)
-    [result] = counter.count([picture], [CountOptions(density=False)])
+    options = CountOptions(density=False, gsd_cm=sample.gsd_cm or picture.gsd_cm)
+    [result] = counter.count([picture], [options])
     # Leaving refused images out would flatter the model, so they are forced and reported.
     if refused := isinstance(result, CropglassError):
-        [result] = counter.count([picture], [CountOptions(density=False, force=True)])
+        [result] = counter.count([picture], [options.model_copy(update={"force": True})])
     if isinstance(result, CropglassError):
         raise type(result)(f"{sample.image}: {result.detail}", result.remedy)
-    radius = counter.design.match_radius / counter.scale_for(picture.gsd_cm, force=True)
+    radius = counter.design.match_radius / counter.scale_for(options.gsd_cm, force=True)
     return Scored(
         sample, result, count_matches(np.array(result.peaks), np.array(sample.centres), radius), refused
     )

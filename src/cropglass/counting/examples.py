@@ -1,5 +1,6 @@
 """Labelled images in memory, and what their labels say about scale and kernel width."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -14,11 +15,13 @@ from cropglass.counting.recipe import Recipe
 from cropglass.counting.resampling import resample, working_size
 from cropglass.errors import InvalidInput, TooLarge
 from cropglass.images import read_picture
-from cropglass.labels.dataset import Sample
+from cropglass.labels.dataset import Dataset, Sample
 
 MAX_TRAINING_PIXELS = 1_000_000_000
 
-_SCALES = np.array([0.25, 0.5, 1.0, 1.5, 2.0, 3.0])
+_FOREIGN_IMAGES = 200
+_FOREIGN_SIDE = 416
+_SCALES = np.array([0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0])
 _CLOSE_SPACING = 14
 """Working pixels between close neighbours, at which the decoder still tells them apart."""
 _PLANT_SIZE = 32
@@ -63,10 +66,23 @@ def load_examples(
         sizes = np.sqrt(np.abs((corners[:, 2:] - corners[:, :2]).prod(axis=1)))
         points = np.array(sample.centres, dtype=float).reshape(-1, 2)
         examples.append(Example(picture.pixels[:bands], picture.valid, points, sizes))
-        resolutions.append(picture.gsd_cm or gsd_cm)
+        resolutions.append(sample.gsd_cm or picture.gsd_cm or gsd_cm)
     typical = median(filter(None, resolutions)) if any(resolutions) else None
     pairs = zip(examples, resolutions, strict=True)
     return [example.scaled(coarseness(typical, resolution)) for example, resolution in pairs], typical
+
+
+def load_foreign(dataset: Dataset, bands: int) -> list[Example]:
+    """Read some of a set's training images as examples of what not to count, at varied magnifications."""
+    samples = [*dataset.split("train"), *dataset.split(None)]
+    examples = []
+    for index, sample in enumerate(samples[:: math.ceil(len(samples) / _FOREIGN_IMAGES) or 1]):
+        picture = read_picture(sample.image, at_least=_FOREIGN_SIDE)
+        size = picture.pixels.shape[1:]
+        rows, columns = (slice(max(0, n - _FOREIGN_SIDE) // 2, (n + _FOREIGN_SIDE) // 2) for n in size)
+        pixels = picture.pixels[[0, 1, 2, 3 if len(picture.pixels) > 3 else 1][:bands], rows, columns]
+        examples.append(Example(pixels, None, np.empty((0, 2)), np.empty(0)).scaled(1 + (index % 3 == 0)))
+    return examples
 
 
 def choose_design(examples: Sequence[Example], recipe: Recipe) -> Design:

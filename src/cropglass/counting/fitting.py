@@ -101,11 +101,11 @@ class _Learner:
 
 
 def _captured(step: Callable[[], None]) -> Callable[[], None]:
-    """Record a step as a CUDA graph, after the few real steps that allocate the optimiser's state."""
+    """Record a step as a CUDA graph: launching its small kernels one by one takes longer than running them."""
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
-        for _ in range(3):
+        for _ in range(3):  # These allocate the optimiser's state, which a graph cannot do.
             step()
     torch.cuda.current_stream().wait_stream(stream)
     graph = torch.cuda.CUDAGraph()
@@ -143,7 +143,7 @@ def fit(
     def step() -> None:
         learner.step(*crops.draw(batch))
 
-    run = _captured(step) if on_gpu and recipe.cuda_graph else step
+    run = _captured(step) if on_gpu else step
     started = time.monotonic() - progress.seconds
     while done() < 1 and progress.checks - progress.best_check < _PATIENCE:
         torch.manual_seed(recipe.seed * 1000 + progress.checks + 1)  # So a resumed run draws the same crops.

@@ -6,24 +6,30 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from cropglass.counting.calibration import FOREIGN
 from cropglass.counting.design import PATCH, Design
 from cropglass.counting.networks import Network, Output, build_network
 from cropglass.weights import load_weights
 
 _FLOOR = 0.004
 """Density below this share of a plant's peak is dropped: over a whole bare frame it would add up."""
-_SAMPLING = 4
-_BLANK = 0.25
-"""A patch with less contrast than this, in grey levels, has no texture to judge."""
+_SAMPLING = 8
+_ROUNDING = 0.25
+"""The detail, in grey levels, that rounding to 8 bits leaves on a perfectly smooth surface."""
 
 
 def _laplacians() -> Tensor:
-    """Two 5 x 5 filters, which compare a pixel with its neighbours one and two pixels away."""
-    filters = torch.zeros(2, 1, 5, 5)
-    for reach, kernel in enumerate(filters[:, 0], start=1):
-        kernel[2, 2] = 1
-        kernel[2, [2 - reach, 2 + reach]] = kernel[[2 - reach, 2 + reach], 2] = -0.25
+    """Two 7 x 7 filters, which compare a pixel with its neighbours one and three pixels away."""
+    filters = torch.zeros(2, 1, 7, 7)
+    for kernel, reach in zip(filters[:, 0], (1, 3), strict=True):
+        kernel[3, 3] = 1
+        kernel[3, [3 - reach, 3 + reach]] = kernel[[3 - reach, 3 + reach], 3] = -0.25
     return filters
+
+
+def surroundings(features: Tensor) -> Tensor:
+    """Average each patch with its neighbours: alone, one shows too little to say what the scene is."""
+    return F.avg_pool2d(features, 3, stride=1, padding=1, count_include_pad=False)
 
 
 class Probe(nn.Module):
@@ -35,11 +41,13 @@ class Probe(nn.Module):
 
     def __init__(self, network: Network, design: Design) -> None:
         super().__init__()
-        self.network, self._peak = network, design.kernel_peak
+        self.network, self._peak, self._cell = network, design.kernel_peak, design.cell
         self._strides = (2, 4) if design.network == "paper" else (4, 8, 16)
         features = sum(network.channels)
         self.whiten = nn.Conv2d(features, features, 1, bias=False)
-        nn.init.zeros_(self.whiten.weight)
+        self.foreign = nn.Sequential(nn.Conv2d(features, 64, 1), nn.ReLU(), nn.Conv2d(64, 1, 1))
+        for untaught in (self.whiten.weight, *self.foreign.parameters()):
+            nn.init.zeros_(untaught)
         self.laplacians = nn.Parameter(_laplacians(), requires_grad=False)
         self.register_buffer("gain", torch.ones(()))
         self.register_buffer("usual_features", torch.zeros(features))
@@ -63,15 +71,20 @@ class Probe(nn.Module):
         """
         levels = pixels.to(self.whiten.weight.dtype)
         output = self.network(levels / 255)
-        density = output.density * (output.density > _FLOOR) * (self.gain * self._peak)
-        scores = output.density if output.centres is None else output.centres.sigmoid()
-
-        # Novelty is the Mahalanobis distance from the training set's patches.
-        offsets = self.describe(output) - self.usual_features.to(levels.dtype)[:, None, None]
-        novelty = self.whiten(offsets).float().square().mean(1).sqrt()
         # Blur removes the finest detail first, so the ratio falls with it, whatever the contrast.
-        green = F.pad(levels[:, 1:2], (0, 1, 0, 1), mode="replicate")
-        detail = F.conv2d(green, self.laplacians, stride=_SAMPLING).abs()
+        detail = F.conv2d(levels[:, 1:2], self.laplacians, stride=_SAMPLING).abs()
         fine, coarse = F.avg_pool2d(detail, PATCH // _SAMPLING).float().unbind(1)
-        sharpness = torch.where(coarse > _BLANK, fine / (coarse + 1e-3) / self.usual_sharpness, -1.0)
+        sharpness = (fine - _ROUNDING).relu() / (coarse + 1e-3) / self.usual_sharpness
+        sharpness = torch.where(coarse > _ROUNDING, sharpness, -1.0)
+
+        offsets = self.describe(output) - self.usual_features.to(levels.dtype)[:, None, None]
+        distance = self.whiten(offsets).float().square().mean(1).sqrt()
+        odds = self.foreign(surroundings(offsets)).float()[:, 0]
+        novelty = torch.where(odds > 0, FOREIGN + odds, distance.clamp_max(FOREIGN))
+
+        # A blank holds no plant, whatever its colour; but a plant's kernel may spill onto one beside it.
+        textured = (F.max_pool2d(coarse[:, None], 3, stride=1, padding=1) > _ROUNDING).float()
+        textured = F.interpolate(textured, scale_factor=PATCH // self._cell)[:, 0]
+        density = output.density * (output.density > _FLOOR) * textured * (self.gain * self._peak)
+        scores = (output.density if output.centres is None else output.centres.sigmoid()) * textured
         return density, scores, torch.stack([novelty, sharpness], dim=1)

@@ -27,8 +27,6 @@ class Recipe:
     batch: int | None = None
     crop: int | None = None
     learning_rate: float | None = None
-    cuda_graph: bool = True
-    """On a GPU, replay each step as one captured graph: launching its small kernels is the bottleneck."""
 
     def completed(self, network: NetworkName, bands: int) -> "Recipe":
         """Name the network and the default bands, and fill in what the paper fixes for its own network."""

@@ -1,16 +1,16 @@
 """From labelled images to a calibrated counter on disk."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
 
 from cropglass.counting.calibrating import calibrate
 from cropglass.counting.counter import Counter
-from cropglass.counting.design import Design
+from cropglass.counting.design import Design, working_scale
 from cropglass.counting.evaluation import evaluate_counter
-from cropglass.counting.examples import choose_design, load_examples
+from cropglass.counting.examples import choose_design, load_examples, load_foreign
 from cropglass.counting.fitting import fit
 from cropglass.counting.networks import build_network, transfer
 from cropglass.counting.probe import Probe
@@ -35,6 +35,7 @@ def train_counter(
     start_from: StoredModel | None = None,
     device: torch.device = _CPU,
     gsd_cm: float | None = None,
+    foreign: Sequence[Dataset] = (),
     data: Path | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> StoredModel:
@@ -42,12 +43,18 @@ def train_counter(
 
     An interrupted run resumes when called again with the same folder, labels and recipe.
     `gsd_cm` is the resolution of images that state none; `data`, the labels' path, is noted on the card.
+    `foreign` images, whose labels are ignored, show what the counter should refuse.
     """
     train, validation = split_samples(dataset)
     recipe = _inherit(recipe, start_from)
     examples, gsd_cm = load_examples([*train, *validation], recipe.bands or 3, gsd_cm)
     seen, held_out = examples[: len(train)], examples[len(train) :]
+    strangers = [example for others in foreign for example in load_foreign(others, recipe.bands or 3)]
     design = choose_design(seen, recipe)
+    if start_from and start_from.card.name == name and recipe.scale is None:
+        # The same crop again: keep the working resolution that the weights were learnt at.
+        kept = {"scale": working_scale(start_from.card, gsd_cm), "bands": design.bands}
+        design = Design.of(start_from.card).model_copy(update=kept)
 
     torch.manual_seed(recipe.seed)
     network = build_network(design, pretrained=start_from is None)
@@ -57,13 +64,13 @@ def train_counter(
     run = repr((train, validation, recipe, design, start_from and start_from.folder))
     checkpoint = folder / f"{hashlib.sha256(run.encode()).hexdigest()[:16]}.checkpoint"
     spent = fit(network, seen, held_out, design, recipe, device, checkpoint, progress or (lambda _: None))
-    probe, calibration = calibrate(network, design, seen, held_out, device)
+    probe, calibration = calibrate(network, design, seen, held_out, strangers, device, spent.steps)
 
     card = Card(
         name=name,
         kind="counter",
         summary=f"Learnt from {sum(len(e.points) for e in seen):,} plants in {len(seen):,} images.",
-        sources=dataset.sources,
+        sources=[source for labelled in (dataset, *foreign) for source in labelled.sources],
         bands=_BAND_NAMES[: design.bands],
         gsd_cm=gsd_cm,
         config={
