@@ -17,14 +17,14 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: $(VENV)/.bench
-	$(BIN)/python -m benchmarks $(ARGS)
+bench: $(VENV)/.bench $(VENV)/peers
+	PYTHONPATH=$(VENV)/peers $(BIN)/python -m benchmarks $(ARGS)
 
 loadtest: $(VENV)/.server
 	$(BIN)/python -m loadtests $(ARGS)
 
 drill: $(VENV)/.server
-	$(BIN)/python benchmarks/replicas/drill.py $(ARGS)
+	$(BIN)/python -m benchmarks.replicas $(ARGS)
 
 install: $(VENV)/.server
 
@@ -38,3 +38,7 @@ $(VENV)/.server: pyproject.toml | $(BIN)/pip
 $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --editable ".[$*]"
 	@touch $@ $(VENV)/.server
+
+$(VENV)/peers: benchmarks/peers/requirements.txt | $(BIN)/pip
+	$(BIN)/pip install --no-deps --upgrade --target $@ --requirement $<
+	@touch $@

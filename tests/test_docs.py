@@ -76,7 +76,7 @@ def samples(data, tmp_path_factory):
 
 def write_labelled(maize, folder):
     header, *rows = (maize / "train.csv").read_text().replace("train/", "").splitlines()
-    names = sorted({row.split(",")[0] for row in rows})[:4]
+    names = sorted({row.split(",")[0] for row in rows})[:6]
     for name in names:
         shutil.copyfile(maize / "train" / name, folder / name)
     (folder / "points.csv").write_text("\n".join([header, *(r for r in rows if r.split(",")[0] in names)]))
