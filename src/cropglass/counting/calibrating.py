@@ -81,7 +81,9 @@ def fit_errors(predicted: NDArray, labelled: NDArray) -> ErrorModel | None:
     between_images = max(0.0, halves.prod(1).sum() / max(predicted.prod(1).sum(), 1))
     unknown_bias = (errors**2).sum() / max(counts.sum(), 1) ** 2
     shared = max(math.sqrt(between_images + unknown_bias), _LEAST_SHARED_ERROR)
-    variance = float((np.diff(halves)[:, 0] ** 2).sum() / (counts + 1).sum())
+    # What remains of a half's error after its share of the whole's is the part that averages out.
+    left = (predicted[:, 0] + 0.5) / (counts + 1)
+    variance = float(((halves[:, 0] - left * errors) ** 2).sum() / (left * (1 - left) * (counts + 1)).sum())
     model = ErrorModel(variance_per_plant=max(variance, 1e-4), shared=shared)
     scores = sorted(abs(error) / model.deviation(count) for error, count in zip(errors, counts, strict=True))
     return model.model_copy(update={"quantile": float(scores[rank - 1])})

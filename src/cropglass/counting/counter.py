@@ -25,6 +25,7 @@ from cropglass_client.schemas import CountOptions, CountResult, Density
 MAX_WORKING_PIXELS = 250_000_000
 _GROUP_PIXELS = 1 << 24
 """Pictures of one size share each operation, up to this many pixels at a time."""
+_PLAIN_LEVELS = 3
 _DEFAULTS = CountOptions()
 
 
@@ -138,6 +139,10 @@ class Counter:
         maps = self._scanner.scan(*self._batch(pictures, size))
         quality = maps.quality.flatten(2).nanmedian(2).values
         summaries = torch.cat([maps.density.sum((1, 2))[:, None], quality], dim=1).tolist()
+        for index, summary in enumerate(summaries):
+            # The edge between a plain colour and its padding is no plant either.
+            if math.isnan(summary[2]) and _is_plain(pictures[index].pixels):
+                summary[0] = maps.density[index] = maps.scores[index] = 0.0
         thresholds = [self._threshold(option) for option in options]
         lowest = min(thresholds)
         found = find_peaks(maps.scores, lowest, self.cell)
@@ -210,3 +215,7 @@ class Counter:
 def _inside(peaks: NDArray, width: int, height: int) -> NDArray:
     """The last cell of a row may reach past the image's edge."""
     return np.minimum(peaks, np.array([width - 0.01, height - 0.01, 1], dtype=peaks.dtype))
+
+
+def _is_plain(pixels: Tensor) -> bool:
+    return bool((pixels.amax((1, 2)) - pixels.amin((1, 2))).max() <= _PLAIN_LEVELS)

@@ -109,7 +109,8 @@ class Crops:
 
         def line(y: Tensor) -> Tensor:
             first = start + y * self._sizes[index, 0].view(-1, 1, 1)
-            left, right = (self._table[first + x].float() for x in neighbours[0])
+            rows = (self._table.index_select(0, (first + x).flatten()) for x in neighbours[0])
+            left, right = (row.view(*y.shape, -1).float() for row in rows)
             return left.lerp(right, fractions[0])
 
         above, below = map(line, neighbours[1])
