@@ -26,7 +26,7 @@ def gateway(tmp_path):
 
     def make(**values):
         settings = ServerSettings(run_dir=tmp_path, **values)
-        RunDir.create(tmp_path, plan_for(settings, cores=2, gpu_mb=[]))
+        RunDir.create(tmp_path, plan_for(settings, cores=2, memory_mb=8000, gpu_mb=[]))
         return TestClient(create_app(settings), base_url="http://127.0.0.1:8080")
 
     return make

@@ -96,16 +96,17 @@ def sizes(plan):
 
 def test_sizes_follow_the_hardware_unless_set():
     small = {"counter": (1, 2), "diagnoser": (1, 2), "windows": (1, 2)}
-    assert sizes(plan_for(ServerSettings(), 2, [])) == (1, small)
+    assert sizes(plan_for(ServerSettings(), 2, 8000, [])) == (1, small)
     large = {"counter": (6, 1), "diagnoser": (4, 1), "windows": (1, 1)}
-    assert sizes(plan_for(ServerSettings(), 16, [81_000])) == (4, large)
+    assert sizes(plan_for(ServerSettings(), 16, 128_000, [81_000])) == (4, large)
+    assert plan_for(ServerSettings(), 64, 6000, []).pools["counter"].workers == 1
     chosen = ServerSettings(gateways=3, counter_workers=2)
-    assert sizes(plan_for(chosen, 2, [])) == (3, small | {"counter": (2, 1)})
+    assert sizes(plan_for(chosen, 2, 8000, [])) == (3, small | {"counter": (2, 1)})
 
 
 @given(st.integers(1, 256), st.lists(st.integers(2000, 150_000), max_size=8))
 def test_any_machine_gets_a_plan_that_uses_each_gpu_and_takes_the_largest_body(cores, gpu_mb):
-    plan = plan_for(ServerSettings(max_body_mb=700), cores, gpu_mb)
+    plan = plan_for(ServerSettings(max_body_mb=700), cores, 64_000, gpu_mb)
     assert plan.bytes_per_gateway >= 700 * MB
     for pool in plan.pools.values():
         assert pool.workers >= 1

@@ -33,6 +33,7 @@ def create_app(settings: ServerSettings) -> FastAPI:
         exception_handlers={HTTPException: problems.handle, RequestValidationError: problems.handle},
         generate_unique_id_function=lambda route: route.name,
         redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         swagger_ui_oauth2_redirect_url=None,
     )
     state = app.state
@@ -49,6 +50,7 @@ def create_app(settings: ServerSettings) -> FastAPI:
     app.include_router(studio.router)
     app.include_router(studio_page.router)
 
+    app.add_middleware(inference.Shortcut)
     app.add_middleware(Edge, settings, state.plan.bytes_per_gateway)
     if settings.cors_origins:  # Outermost: a preflight carries no key, and a page must be able to read a 401.
         app.add_middleware(

@@ -1,6 +1,9 @@
 """The models that a server offers."""
 
 import builtins
+import os
+from functools import lru_cache
+from time import monotonic
 
 from cropglass.errors import NotFound
 from cropglass.serving.settings import ServerSettings
@@ -11,12 +14,14 @@ _ROUTES = {"counter": "count", "diagnoser": "diagnose"}
 
 
 class Catalog:
-    """The store as callers see it. Nothing is cached, so a promotion holds from the next request."""
+    """The store as callers see it. A promotion holds from the next request."""
 
     def __init__(self, settings: ServerSettings) -> None:
         self.store = ModelStore(settings.home)
         self._only = settings.models
         self._simulated = settings.simulated
+        self._root = str(self.store.root)
+        self._remembered = lru_cache(256)(lambda name, kind, _stamp: self.get(name, kind))
 
     def list(self, kind: Kind | None = None) -> builtins.list[Card]:
         """The promoted version of each model on offer."""
@@ -39,6 +44,16 @@ class Catalog:
         if kind not in (None, card.kind):
             raise NotFound(f"{name} is a {card.kind}.", f"Post to /v1/{_ROUTES[card.kind]}/{name}.")
         return card
+
+    def get_quickly(self, name: str, kind: Kind) -> Card:
+        """As `get`, for one system call: each promotion replaces the file that it looks at."""
+        try:
+            pointer = os.stat(f"{self._root}/{name}/promoted.json")  # noqa: PTH116 (a Path costs more)
+            promotion = pointer.st_ino, pointer.st_mtime_ns
+        except (OSError, ValueError):
+            promotion = None
+        # A network file system may give an old status, so nothing is remembered for over a second.
+        return self._remembered(name, kind, (promotion, int(monotonic())))
 
     def _offers(self, card: Card) -> bool:
         return card.name in self._only if self._only else self._simulated or not card.simulated

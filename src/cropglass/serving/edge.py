@@ -1,13 +1,16 @@
 """What happens to every request, before and after its route: id, key, limits, problems, log and metrics."""
 
-import logging
+import os
 import random
 import re
+from contextlib import suppress
+from functools import cache
 from time import perf_counter
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cropglass.serving.access import Gate, is_public
+from cropglass.serving.logs import json_line
 from cropglass.serving.metrics import REQUESTS
 from cropglass.serving.problems import problem_response
 from cropglass.serving.settings import MB, ServerSettings
@@ -15,8 +18,7 @@ from cropglass.serving.uploads import Budget, Upload
 
 _USABLE_ID = re.compile(rb"[\w.:=+/-]{1,128}")
 _PROBES = frozenset({"/healthz", "/readyz", "/metrics"})
-
-log = logging.getLogger("cropglass.access")
+_requests = cache(REQUESTS.labels)
 
 
 class Edge:
@@ -64,7 +66,7 @@ class Edge:
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
         # Labels are route templates and known models' names, so that callers cannot multiply the series.
         state, path = scope["state"], scope["path"]
-        REQUESTS.labels(getattr(scope.get("route"), "path", ""), state["model"], status).inc()
+        _requests(getattr(scope.get("route"), "path", ""), state["model"], status).inc()
         if self._access_log and path not in _PROBES:
             fields = {
                 "request_id": state["request_id"],
@@ -73,4 +75,5 @@ class Edge:
                 "status": status,
                 "ms": round(seconds * 1000, 2),
             }
-            log.info("Request", extra={"fields": fields})
+            with suppress(OSError):  # The logging module would cost a tenth of a request.
+                os.write(2, json_line("info", "cropglass.access", "Request", fields).encode() + b"\n")

@@ -11,6 +11,8 @@ from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ValidationError
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cropglass.errors import InvalidInput
 from cropglass.serving.backend import Backend
@@ -41,7 +43,7 @@ class Inference:
         """Serve a request: one image gives its result or problem, and several give a list of either."""
         start = perf_counter()
         state = request.scope["state"]
-        card = self._catalog.get(name, kind)
+        card = self._catalog.get_quickly(name, kind)
         state["model"] = card.name
         lane = self._lanes[kind]
         lane.refuse_if_full()
@@ -67,6 +69,22 @@ class Inference:
         if reply.statuses != ["200"]:
             raise Relayed(reply.body)
         return CountResult.model_validate_json(reply.body)
+
+
+class Shortcut:
+    """Middleware that calls this module's routes directly, past FastAPI's routing and dependencies."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._routes = [route for route in router.routes if isinstance(route, Route)]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        for route in self._routes if scope["type"] == "http" else ():
+            if scope["method"] in (route.methods or ()) and (match := route.path_regex.match(scope["path"])):
+                scope.update(route=route, path_params=match.groupdict())
+                response = await route.endpoint(Request(scope, receive))
+                return await response(scope, receive, send)
+        await self._app(scope, receive, send)
 
 
 @lru_cache(maxsize=256)

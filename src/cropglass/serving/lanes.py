@@ -6,6 +6,7 @@ Requests wait here rather than in TorchServe, which would run the jobs of client
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
+from functools import cache
 from time import perf_counter
 
 from starlette.requests import ClientDisconnect
@@ -19,6 +20,7 @@ from cropglass.serving.wire import JOB_HEADER, OPTIONS_HEADER, Job
 from cropglass_client.schemas import Card
 
 _LONGEST_WAIT_SECONDS = 120
+_images = cache(IMAGES.labels)
 
 
 class Order:
@@ -113,7 +115,7 @@ class Lane:
         self.stages["queue"].observe(sent - queued)
         self.stages["backend"].observe(perf_counter() - sent)
         for status in set(reply.statuses):
-            IMAGES.labels(card.name, status).inc(reply.statuses.count(status))
+            _images(card.name, status).inc(reply.statuses.count(status))
         return reply
 
     async def _wait_turn(self, order: Order) -> None:

@@ -1,24 +1,25 @@
 """Logs as one JSON object a line. A record's `fields` extra is merged in."""
 
-import json
 import logging
 import sys
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import TextIO
+
+from pydantic_core import to_json
+
+
+def json_line(level: str, logger: str, message: str, fields: Mapping[str, object]) -> str:
+    entry = {"time": datetime.now(UTC), "level": level, "logger": logger, "message": message, **fields}
+    return to_json(entry, fallback=str).decode()
 
 
 class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        entry = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
-            "level": record.levelname.lower(),
-            "logger": record.name,
-            "message": record.getMessage(),
-            **getattr(record, "fields", {}),
-        }
+        fields = getattr(record, "fields", {})
         if record.exc_info:
-            entry["traceback"] = self.formatException(record.exc_info)
-        return json.dumps(entry, default=str)
+            fields = {**fields, "traceback": _printable(self.formatException(record.exc_info))}
+        return json_line(record.levelname.lower(), record.name, _printable(record.getMessage()), fields)
 
 
 def configure_logging(stream: TextIO | None = None) -> None:
@@ -29,3 +30,8 @@ def configure_logging(stream: TextIO | None = None) -> None:
     logging.captureWarnings(True)
     for package in "cropglass", "cropglass_handlers":
         logging.getLogger(package).setLevel(logging.INFO)
+
+
+def _printable(text: str) -> str:
+    """File names can hold lone surrogates, which JSON cannot."""
+    return text.encode(errors="backslashreplace").decode()

@@ -4,15 +4,18 @@ import json
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 from pydantic import BaseModel
 
 from cropglass.cores import usable_cores
 from cropglass.errors import InvalidInput
 from cropglass.serving.settings import MB, ServerSettings
 
-_GPU_MB_PER_WORKER = 4000
+_MB_PER_WORKER = 4000
+"""Room for one worker on a GPU, or for one of each pool on a CPU."""
 _LIST_GPUS = """
 import torch
 print([torch.cuda.get_device_properties(i).total_memory >> 20 for i in range(torch.cuda.device_count())])
@@ -43,9 +46,9 @@ class Plan(BaseModel):
     pools: dict[str, Pool]
 
 
-def plan_for(settings: ServerSettings, cores: int, gpu_mb: list[int]) -> Plan:
-    """Size a server for so many cores and GPUs of so much memory. A setting overrides its choice."""
-    pools = _gpu_pools(cores, gpu_mb) if gpu_mb else _cpu_pools(cores)
+def plan_for(settings: ServerSettings, cores: int, memory_mb: int, gpu_mb: list[int]) -> Plan:
+    """Size a server for so many cores, so much memory and these GPUs. A setting overrides its choice."""
+    pools = _gpu_pools(cores, memory_mb, gpu_mb) if gpu_mb else _cpu_pools(cores, memory_mb)
     for name, workers in ("counter", settings.counter_workers), ("diagnoser", settings.diagnoser_workers):
         pool = pools[name]
         pool.workers = workers or pool.workers
@@ -63,12 +66,12 @@ def plan_here(settings: ServerSettings) -> Plan:
     gpu_mb = [] if settings.device == "cpu" else _gpu_memories_mb()
     if settings.device == "cuda" and not gpu_mb:
         raise InvalidInput("PyTorch finds no GPU on this machine.", "Serve with --device cpu or auto.")
-    return plan_for(settings, usable_cores(), gpu_mb)
+    return plan_for(settings, usable_cores(), _memory_mb(), gpu_mb)
 
 
-def _cpu_pools(cores: int) -> dict[str, Pool]:
+def _cpu_pools(cores: int, memory_mb: int) -> dict[str, Pool]:
     # Each worker holds its own torch, so a second one must earn its memory. Either pool may use every core.
-    workers = _clamp(cores // 8, 8)
+    workers = _clamp(cores // 8, min(8, memory_mb // _MB_PER_WORKER))
     return {
         "counter": Pool(workers=workers, threads=cores, batch_size=4, max_queue=128),
         "diagnoser": Pool(workers=workers, threads=cores, batch_size=2, max_queue=32),
@@ -76,9 +79,10 @@ def _cpu_pools(cores: int) -> dict[str, Pool]:
     }
 
 
-def _gpu_pools(cores: int, gpu_mb: list[int]) -> dict[str, Pool]:
+def _gpu_pools(cores: int, memory_mb: int, gpu_mb: list[int]) -> dict[str, Pool]:
     # A worker reads, decodes and replies in turn, so it takes several to keep one GPU busy.
-    gpus, room = len(gpu_mb), min(gpu_mb) // _GPU_MB_PER_WORKER
+    gpus = len(gpu_mb)
+    room = min(*gpu_mb, memory_mb // gpus) // _MB_PER_WORKER
     counters = gpus * _clamp(cores * 3 // 8 // gpus, min(6, room // 2))
     diagnosers = gpus * _clamp(cores // 4 // gpus, min(4, room // 3))
     return {
@@ -90,6 +94,13 @@ def _gpu_pools(cores: int, gpu_mb: list[int]) -> dict[str, Pool]:
 
 def _clamp(number: int, most: int) -> int:
     return max(1, min(number, most))
+
+
+def _memory_mb() -> int:
+    memory = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):  # No cgroup, or its limit is "max".
+        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return memory // MB
 
 
 def _gpu_memories_mb() -> list[int]:
