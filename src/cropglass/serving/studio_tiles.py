@@ -46,7 +46,8 @@ class Workbench:
         """Those that wait, the most instructive first, and then the labelled ones."""
         labelled = {label.id: _labelled(label) for label in self._store.list()}
         waiting = [self._describe(id, file) for id, file in self._picked().items() if id not in labelled]
-        return [*sorted(waiting, key=lambda tile: (-tile.priority, tile.name)), *labelled.values()]
+        # Until a model ranks them, the order of their hashes spreads the first few over the whole field.
+        return [*sorted(waiting, key=lambda tile: (-tile.priority, tile.id)), *labelled.values()]
 
     def take_in(self, upload: Path, options: TileOptions) -> list[Tile]:
         """Cut an image into tiles that wait for labels. One that is known already is not added again."""

@@ -29,7 +29,10 @@ export async function fetchBlob(target, { query = {}, json, ...options } = {}) {
     if (reply.status < 300) return reply.response;
     const problem = await problemIn(reply);
     if (reply.status === 401 || reply.status === 403) {
-      if (key !== storedKey() || (await askForKey(problem.message))) continue;
+      // Without a key, the server's own words are meant for a programmer.
+      const reason = key || reply.status === 403 ? problem.message : "This server needs a key. Its operator can give you one.";
+      if (key !== storedKey() || (await askForKey(reason))) continue;
+      problem.message = reason;
     } else if (reply.getResponseHeader("Retry-After") && tries < PATIENCE) {
       await sleep(Number(reply.getResponseHeader("Retry-After")));
       continue;

@@ -52,7 +52,6 @@ function draw() {
   if (!result) return viewer.draw();
   viewer.draw(fields.density.checked && result.overlay, fields.peaks.checked && marks(result.peaks));
 
-  const simulated = cards.find(({ name }) => name === result.model)?.simulated;
   replace(
     summary,
     html("p", { class: "figure" }, html("span", {}, number(result.count)), " ", html("small", {}, "plants")),
@@ -62,7 +61,6 @@ function draw() {
       Density: ["low", html("span", { class: "ramp" }), "high"],
       Model: `${result.model}, version ${result.version}`,
     })),
-    simulated && warning("This model learnt from simulated imagery. It says nothing about a real crop."),
     result.warnings.map(warning),
   );
 }

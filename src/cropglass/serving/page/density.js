@@ -6,11 +6,13 @@ import { svg } from "./elements.js";
 export function densityOverlay({ density: { rows, columns, cell, data }, width, height }) {
   const bytes = Uint8Array.from(atob(data), (character) => character.charCodeAt(0));
   const units = new Uint16Array(bytes.buffer);
-  const highest = units.reduce((a, b) => Math.max(a, b), 1);
+  // Red is set by the densest cells but for a few, so that one clump does not turn the rest pale.
+  const occupied = units.filter(Boolean).sort();
+  const red = occupied[Math.floor(0.99 * occupied.length)] ?? 1;
 
   const pixels = new ImageData(columns, rows);
   units.forEach((unit, index) => {
-    const level = unit / highest;
+    const level = Math.min(unit / red, 1);
     pixels.data.set([255 - 30 * level, 235 - 215 * level, 60 - 40 * level, 190 * Math.min(1, 3 * level)], 4 * index);
   });
   const canvas = Object.assign(document.createElement("canvas"), { width: columns, height: rows });

@@ -38,10 +38,10 @@ export function offer(select, choices) {
   if (choices.some(([value]) => value === chosen)) select.value = chosen;
 }
 
-/** Call `receive` with the files that are chosen in a section's drop zone, or dropped anywhere on it. */
+/** Call `receive` with the files that are chosen in a section, or dropped anywhere on it. */
 export function onFiles(section, receive) {
-  const input = section.querySelector(".drop input");
-  input.addEventListener("change", () => {
+  section.addEventListener("change", ({ target: input }) => {
+    if (input.type !== "file") return;
     const files = [...input.files];
     input.value = ""; // or choosing the same file again would do nothing
     if (files.length) receive(files);

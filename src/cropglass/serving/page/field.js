@@ -9,7 +9,7 @@ const JOBS_SHOWN = 10;
 
 const section = document.querySelector("#field");
 const form = section.querySelector("form");
-const start = form.querySelector("button");
+const start = form.querySelector(".primary");
 const upload = form.querySelector("progress");
 const jobs = section.querySelector(".jobs");
 const watched = new Set();
@@ -28,7 +28,8 @@ function showChosen() {
   const describe = (file) => file && `${file.name} (${number(file.size / 1e6, 1)} MB)`;
   const terms = { Mosaic: describe(chosen.mosaic) ?? "none yet", Boundaries: describe(chosen.blocks) ?? "none" };
   replace(form.querySelector("[data-files]"), facts(terms));
-  start.disabled = !chosen.mosaic;
+  start.disabled = !chosen.mosaic || !upload.hidden;
+  form.elements.forget.hidden = !chosen.blocks;
 }
 
 function watch(job) {
@@ -104,23 +105,29 @@ onFiles(section, reporting(section, (files) => {
   if (mosaics.length > 1 || others.length > 1) {
     throw new Error("Give one mosaic (.tif) and at most one file of boundaries. Zip a shapefile's parts together.");
   }
-  chosen = { mosaic: mosaics[0] ?? chosen.mosaic, blocks: others[0] ?? chosen.blocks };
+  const earlier = upload.hidden ? chosen : {};
+  chosen = { mosaic: mosaics[0] ?? earlier.mosaic, blocks: others[0] ?? earlier.blocks };
   showChosen();
 }));
 
 const submit = reporting(section, async () => {
-  const body = new FormData();
-  for (const [part, file] of Object.entries(chosen)) if (file) body.append(part, file);
+  const [body, sent] = [new FormData(), chosen];
+  for (const [part, file] of Object.entries(sent)) if (file) body.append(part, file);
   start.disabled = true;
   upload.hidden = false;
   try {
     const query = Object.fromEntries(new FormData(form));
     watch(await fetchJson("v1/fields", { body, query, onProgress: (share) => (upload.value = share) }));
-    chosen = {};
+    if (chosen === sent) chosen = {}; // unless the next field was dropped meanwhile
   } finally {
     upload.hidden = true;
     showChosen();
   }
+});
+
+form.elements.forget.addEventListener("click", () => {
+  chosen.blocks = null;
+  showChosen();
 });
 
 form.addEventListener("submit", (event) => {

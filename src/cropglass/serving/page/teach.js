@@ -112,7 +112,7 @@ async function settle(request) {
   try {
     const saved = await request(target);
     drafts.delete(target);
-    tiles = tiles.flatMap((other) => (other === tile ? (saved ?? []) : other));
+    tiles = tiles.flatMap((other) => (other.id === tile.id ? (saved ?? []) : other));
     await select(tiles.find(({ labelled }) => !labelled) ?? saved ?? tiles[0]);
   } finally {
     editor.inert = false;

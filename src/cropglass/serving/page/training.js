@@ -4,8 +4,8 @@ import { fetchJson, follow, path } from "./api.js";
 import { badge, hint, html, number, percent, plural, replace, reporting } from "./elements.js";
 
 const MEASURES = {
-  mae: ["Plants off, per tile", (value) => number(value, 2)],
-  mapd: ["Count error", (value) => `${number(value, 1)}%`],
+  mae: ["Mean error, in plants", (value) => number(value, 2)],
+  mapd: ["Error in the count", (value) => `${number(value, 1)}%`],
   precision: ["Peaks that are plants", percent],
   recall: ["Plants with a peak", percent],
 };

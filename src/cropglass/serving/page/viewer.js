@@ -15,10 +15,18 @@ export async function displayable(file, signal) {
   return fetchBlob("v1/preview", { body: file, signal });
 }
 
-/** Dots of a fixed size on screen. One path draws them all, which stays quick with thousands. */
+/** Dots that shrink where they would crowd. One path draws them all, which stays quick with thousands. */
 export function marks(points) {
   const d = points.map(([x, y]) => `M${x} ${y}h0`).join("");
-  return svg("g", { class: "marks" }, svg("path", { class: "rim", d }), svg("path", { class: "core", d }));
+  const style = `--spacing: ${spacing(points)}`;
+  return svg("g", { class: "marks", style }, svg("path", { class: "rim", d }), svg("path", { class: "core", d }));
+}
+
+/** The median distance from the first few points to their nearest neighbours. */
+function spacing(points) {
+  const nearest = ([x, y]) => points.reduce((least, other) => Math.min(least, Math.hypot(other[0] - x, other[1] - y) || least), 1e4);
+  const distances = points.slice(0, 31).map(nearest).sort((a, b) => a - b);
+  return distances[distances.length >> 1] ?? 0;
 }
 
 export class Viewer {

@@ -1,0 +1,1 @@
+"""Two replicas behind nginx, with Redis, put through faults under load."""
