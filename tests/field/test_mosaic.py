@@ -105,6 +105,15 @@ def test_resampling_keeps_things_in_place(scale, save):
     assert centre / scale == pytest.approx((130.5, 250.5), abs=0.2)
 
 
+def test_jpeg_tiles_decode_as_gdal_decodes_them(beds, save):
+    path = save(beds, mask=FLOWN, tiled=True, compress="jpeg", photometric="ycbcr")
+    with rasterio.open(path) as file, Mosaic(path) as mosaic:
+        plain = (file.read() * FLOWN).transpose(1, 2, 0)[100:, 70:690]
+        pixels, valid = mosaic.read(70, 100, 690, 600)
+    assert np.array_equal(valid, FLOWN[100:, 70:690])
+    assert 0 < np.abs(pixels.astype(int) - plain).mean() < 2
+
+
 def test_a_vrt_is_read_locally_but_never_as_an_upload(beds, save, tmp_path):
     rasterio.shutil.copy(save(beds), tmp_path / "link.vrt", "VRT")
     assert np.array_equal(read(tmp_path / "link.vrt")[0], beds.transpose(1, 2, 0))
@@ -113,7 +122,7 @@ def test_a_vrt_is_read_locally_but_never_as_an_upload(beds, save, tmp_path):
 
 
 def test_a_file_that_is_cut_short_is_named_as_such(beds, save):
-    path = save(beds, tiled=True, compress="jpeg")
+    path = save(beds, tiled=True, compress="jpeg", photometric="ycbcr")
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(InvalidInput, match="cut short"):
         read(path)

@@ -57,6 +57,7 @@ def read_layers(path: Path, crs: str | None = None) -> list[Layer]:
         LookupError,
         TypeError,
         ValueError,
+        ArithmeticError,
         EOFError,
         OSError,
         RuntimeError,  # pyogrio's errors, and an encrypted archive

@@ -1,6 +1,7 @@
 """A counter in this process, as the engine of a field's count."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from cropglass.cores import usable_cores
@@ -18,4 +19,9 @@ def local_engine(model: StoredModel, device: str = "auto", pixels: float = math.
     """Load a counter for a job of about that many working pixels."""
     chosen = choose_device(device)
     counter = Counter(model, chosen, tuned=pixels >= TUNE_FROM[chosen.type])
-    return Engine(model.card, partial(read_here, counter), threads=min(8, usable_cores() + 1))
+    read = partial(read_here, counter)
+    if chosen.type == "cpu":
+        return Engine(model.card, read, threads=min(8, usable_cores() + 1))
+    # cuDNN plans its kernels anew in every thread, so one thread feeds the GPU while the others decode.
+    gpu = ThreadPoolExecutor(1)
+    return Engine(model.card, lambda *window: gpu.submit(read, *window).result(), threads=6)

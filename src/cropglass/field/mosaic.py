@@ -19,6 +19,7 @@ from rasterio.windows import Window
 
 from cropglass.errors import InvalidInput, TooLarge, UnsupportedFormat
 from cropglass.field.ground import Ground
+from cropglass.field.jpeg_tiles import JpegTiles
 from cropglass.images import samples as meaning
 from cropglass.images.tiff import NO_SIDE_FILES, OPEN_ALONE, colours_first
 
@@ -58,6 +59,12 @@ class Mosaic:
             self.height, self.width = self._raster.shape
             self._check_layout()
             self.ground = Ground.of(self._raster)
+            self._jpeg = None
+            if JpegTiles.suit(self._raster):
+                self._jpeg = JpegTiles(self._raster, stack.enter_context(path.open("rb")), self._lock)
+                stack.callback(self._jpeg.close)
+            self._masked = self._raster.mask_flag_enums[0] == [MaskFlags.per_dataset]
+            self._nodata, self._dtype = self._raster.nodata, self._raster.dtypes[0]
             self._interpret(white_level)
             self._stack = stack.pop_all()
 
@@ -159,19 +166,19 @@ class Mosaic:
             self.white_level = meaning.white_level(float(brightest), sample.dtype, bits)
 
     def _lit(self, colours: np.ndarray) -> np.ndarray:
-        usable = np.isfinite(colours) & (colours != self._raster.nodata)
+        usable = np.isfinite(colours) & (colours != self._nodata)
         return usable.all(axis=1) & (colours > 0).any(axis=1)
 
     def _samples(self, x0: int, y0: int, x1: int, y1: int) -> tuple[np.ndarray, np.ndarray | None]:
         """The file's own values as [H, W, bands], and its mask band if it has one."""
         window = Window(x0, y0, x1 - x0, y1 - y0)
+        samples = np.empty((y1 - y0, x1 - x0, self._raster.count), self._dtype)
+        filled = self._jpeg is not None and self._jpeg.read(x0, y0, x1, y1, samples)
         with self._lock, rasterio.Env(**self._options):
-            raster = self._raster
-            samples = np.empty((y1 - y0, x1 - x0, raster.count), raster.dtypes[0])
             try:
-                raster.read(window=window, out=samples.transpose(2, 0, 1))
-                masked = raster.mask_flag_enums[0] == [MaskFlags.per_dataset]
-                return samples, raster.read_masks(1, window=window) if masked else None
+                if not filled:
+                    self._raster.read(window=window, out=samples.transpose(2, 0, 1))
+                return samples, self._raster.read_masks(1, window=window) if self._masked else None
             except RasterioIOError as error:
                 raise InvalidInput(
                     f"The mosaic is damaged or cut short near column {x0:,}, row {y0:,}.",
@@ -192,7 +199,7 @@ class Mosaic:
 
         # Exporters that write no mask paint the margins black or white, which JPEG then shifts a little.
         gaps = [_patches(pixels, 0, 2, MARGIN_SIDE), _patches(pixels, 254, 255, MARGIN_SIDE)]
-        if (nodata := self._raster.nodata) is not None:
+        if (nodata := self._nodata) is not None:
             gaps.append(_patches(colours, nodata, nodata, NODATA_SIDE))
         if mask is not None:
             gaps.append(mask == 0)

@@ -3,23 +3,17 @@
 import csv
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-import pyarrow
-import pyogrio
 import rasterio
 import rasterio.shutil
 import shapely
 from rasterio.windows import Window
 
-from cropglass.field.ground import Ground
 from cropglass.field.survey import Survey
 from cropglass_client.field_schemas import Alert, BlockCount
 
-WKB_POINT = np.dtype([("little_endian", "u1"), ("kind", "<u4"), ("xy", "<f8", 2)])
-POINTS = pyarrow.schema([("geometry", pyarrow.binary()), ("score", pyarrow.float32())])
 # What a spreadsheet would run as a formula, or turn into another number, a date, a time or a truth value.
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 NOT_TEXT = re.compile(
@@ -27,37 +21,6 @@ NOT_TEXT = re.compile(
     rf"|{_MONTH}[\s/-]?\d+|\d+[\s/-]?{_MONTH}",
     re.IGNORECASE,
 )
-
-
-def write_plants(path: Path, batches: Iterable[tuple[np.ndarray, np.ndarray]], ground: Ground) -> int:
-    """Write batches of x, y and of scores as they come, holding none, and give the number of points."""
-    written = 0
-    failure: BaseException | None = None
-
-    def tables() -> Iterator[pyarrow.RecordBatch]:
-        nonlocal written, failure
-        try:
-            for xy, scores in batches:
-                points = np.ones(len(xy), WKB_POINT)
-                points["xy"] = xy
-                wkb = pyarrow.array(points.view(f"V{WKB_POINT.itemsize}").tolist(), pyarrow.binary())
-                written += len(xy)
-                yield pyarrow.record_batch([wkb, pyarrow.array(scores, pyarrow.float32())], POINTS)
-        except BaseException as error:  # It would cross GDAL as mere text.
-            failure = error
-
-    pyogrio.write_arrow(
-        pyarrow.RecordBatchReader.from_batches(POINTS, tables()),
-        path,
-        layer="plants",
-        geometry_name="geometry",
-        geometry_type="Point",
-        crs=ground.crs.to_wkt() if ground.crs else 'LOCAL_CS["Unplaced"]',
-        dataset_options={"VERSION": "1.3"},  # Older QGIS warns about 1.4.
-    )
-    if failure:
-        raise failure
-    return written
 
 
 def write_density(path: Path, survey: Survey, tags: dict[str, str], threads: int) -> None:

@@ -2,11 +2,9 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from pathlib import Path
-
-import numpy as np
 
 from cropglass.atomic import replacing
 from cropglass.counting.calibration import Calibration
@@ -15,6 +13,7 @@ from cropglass.field import outputs
 from cropglass.field.ahead import map_ahead
 from cropglass.field.assessment import Assessment
 from cropglass.field.inputs import Field
+from cropglass.field.plants import PlantsFile
 from cropglass.field.report import write_report
 from cropglass.field.stream import Engine, Stream
 from cropglass.field.survey import Survey
@@ -37,31 +36,35 @@ def count_field(
     """
     scratch.mkdir(parents=True, exist_ok=True)
     for abandoned in scratch.glob("draft-*"):
-        shutil.rmtree(abandoned)
+        shutil.rmtree(abandoned, ignore_errors=True)
     survey = Survey(field.mosaic.size_at(field.scale), field.scale, field.ground, scratch)
     stream = Stream(field.mosaic, survey, engine, scratch)
     calibration = Calibration.of(engine.card)
-    if not field.options.force:
-        stream.refuse_foreign(calibration)
 
-    def peaks() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for done, (core, piece) in enumerate(pieces, 1):
+    with ExitStack() as stack:
+        draft = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="draft-", dir=scratch)))
+        crs_wkt = field.ground.crs.to_wkt() if field.ground.crs else None
+        plants = stack.enter_context(PlantsFile(draft / "plants.gpkg", crs_wkt)) if out else None
+        if not field.options.force:
+            stream.refuse_foreign(calibration)
+        located = 0
+        for done, (core, piece) in enumerate(stack.enter_context(closing(stream.pieces())), 1):
             if piece:
-                yield survey.add(core, piece), piece.peaks[:, 2]
+                xy = survey.add(core, piece)
+                located += len(xy)
+                if plants:
+                    plants.add(xy, piece.peaks[:, 2])
             progress(STREAMING * done / len(stream.cores))
+        if plants:
+            plants.finish()
 
-    with closing(stream.pieces()) as pieces, tempfile.TemporaryDirectory("", "draft-", scratch) as folder:
-        draft = Path(folder)
-        if out:
-            located = outputs.write_plants(draft / "plants.gpkg", peaks(), field.ground)
-        else:
-            located = sum(len(xy) for xy, _ in peaks())
         if not survey.cells.imaged.any():
             raise InvalidInput("The mosaic holds no imagery: every pixel is empty.", "Export it again.")
         assessment = Assessment(survey, field.blocks, calibration, field.options.expected_per_ha)
         result = _result(field, engine.card, assessment, located)
-        if out:
+        if out and plants:
             _write(field, draft, survey, assessment, result, engine)
+            plants.wait()
             progress(1)  # the last chance to stop
             out.mkdir(parents=True, exist_ok=True)
             for name in RESULT_FILES:

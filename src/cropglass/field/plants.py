@@ -1,0 +1,78 @@
+"""Stream points into a GeoPackage.
+
+Pyogrio holds Python's lock while it writes and indexes, for seconds on a large field. So it runs in a process
+of its own, which reads an Arrow stream from its standard input.
+"""
+
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow
+
+WKB_POINT = np.dtype([("little_endian", "u1"), ("kind", "<u4"), ("xy", "<f8", 2)])
+POINTS = pyarrow.schema([("geometry", pyarrow.binary()), ("score", pyarrow.float32())])
+UNPLACED = 'LOCAL_CS["Unplaced"]'
+
+
+class PlantsFile:
+    """Call `add` for each batch, then `finish` and `wait`. Leaving the context stops an unfinished writer."""
+
+    def __init__(self, path: Path, crs_wkt: str | None) -> None:
+        command = [sys.executable, "-P", "-m", __name__, str(path.absolute()), crs_wkt or UNPLACED]
+        self._writer = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE)
+        self._stream = pyarrow.ipc.new_stream(self._writer.stdin, POINTS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with suppress(BrokenPipeError), self._writer:
+            self._writer.kill()
+
+    def add(self, xy: np.ndarray, scores: np.ndarray) -> None:
+        """Append points, in the file's CRS."""
+        points = np.ones(len(xy), WKB_POINT)
+        points["xy"] = xy
+        buffers = [None, pyarrow.py_buffer(points.tobytes())]
+        wkb = pyarrow.Array.from_buffers(pyarrow.binary(WKB_POINT.itemsize), len(xy), buffers)
+        try:
+            self._stream.write_batch(pyarrow.record_batch([wkb, np.ascontiguousarray(scores)], POINTS))
+        except BrokenPipeError:
+            self.wait()
+            raise
+
+    def finish(self) -> None:
+        """Let the writer build the spatial index, while the caller goes on."""
+        with suppress(BrokenPipeError):  # `wait` has the cause.
+            self._stream.close()
+            assert self._writer.stdin
+            self._writer.stdin.flush()
+
+    def wait(self) -> None:
+        """Return once the finished file is whole."""
+        _, complaint = self._writer.communicate()
+        if self._writer.returncode:
+            cause = complaint.decode(errors="replace").strip().rpartition("\n")[2]
+            raise OSError(f"The plants could not be written: {cause}")
+
+
+def _write(path: str, crs_wkt: str) -> None:
+    import pyogrio
+
+    pyogrio.write_arrow(
+        pyarrow.ipc.open_stream(sys.stdin.buffer),
+        path,
+        layer="plants",
+        geometry_name="geometry",
+        geometry_type="Point",
+        crs=crs_wkt,
+        dataset_options={"VERSION": "1.3"},  # Older QGIS warns about 1.4.
+    )
+
+
+if __name__ == "__main__":
+    _write(*sys.argv[1:])
