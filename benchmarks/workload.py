@@ -51,11 +51,11 @@ class Call:
 
 
 def _figures(reply: bytes) -> list[float]:
-    """Each image's count or, for a diagnosis, the best region's score."""
+    """Each image's count or, for a diagnosis, the best score: low ones count alike, as they may be cut."""
     if counts := _COUNTS.findall(reply):
         return list(map(float, counts))
     scores = (re.search(rb'"score":([-+.\de]+)', part) for part in reply.split(b'"caption":')[1:])
-    return [float(score[1]) if score else math.inf for score in scores]
+    return [max(float(score[1]) if score else 0, 0.5) for score in scores]
 
 
 def encoded(pixels: np.ndarray, kind: str = "JPEG") -> bytes:
