@@ -35,11 +35,12 @@ def test_the_label_file_can_be_named_in_place_of_its_folder(write, formats, name
 
 
 @pytest.mark.parametrize("name", FORMATS)
-def test_labels_are_pixels_of_the_upright_image(write, formats, name):
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
+def test_labels_are_pixels_of_the_upright_image(write, formats, name, kind):
     root = write(formats[name])
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
-    Image.new("RGB", (100, 200)).save(root / "a.png", "JPEG", exif=exif)
+    Image.new("RGB", (100, 200)).save(root / "a.png", kind, exif=exif)
     assert only(root).boxes == (BLIGHT,)
 
 
@@ -139,7 +140,8 @@ def test_the_category_that_roboflow_adds_is_no_crop(write, formats):
     ],
 )
 def test_yolo_rows(write, row, config):
-    assert only(write({"images/a.png": (200, 100), "labels/a.txt": row} | config)).boxes == (BLIGHT,)
+    files = {"depth/a.png": (20, 10), "images/a.png": (200, 100), "labels/a.txt": row}
+    assert only(write(files | config)).boxes == (BLIGHT,)
 
 
 def test_voc_counts_from_0_where_any_file_shows_that_it_does(write, formats):

@@ -34,6 +34,7 @@ def test_tables_as_people_save_them(write, text):
         ("title\nimage,x,y\n\nété.png,,4", "line 4: x is missing"),
         ("image,x,y\nété.png,3,1200", r"line 2: the point \(3, 1200\) lies outside the 2000 x 50 image"),
         ("image,x,y\nété.png,0.2,0.3\nété.png,0.5,0.9", "not shares"),
+        ('image,x,y,note\nété.png,1,2,"tall\nété.png,3,4,', "line 3: unexpected end of data"),
         ("image,x,y,x_px\nété.png,1,2,3", "'x' and 'x_px' both give x"),
         ("image,x,y,split\nété.png,1,2,train\nété.png,3,4,test", "line 3: .* another split"),
         ("image,x,y,split\nété.png,1,2,trian", "line 2: 'trian' is not a split"),

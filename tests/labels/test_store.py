@@ -43,7 +43,10 @@ def test_every_revision_can_be_read_again(store):
         store.get(label.id)
 
 
-@pytest.mark.parametrize("bad", [NewLabel(tile(2), [(99, 2)], "b"), NewLabel(b"text", [], "b")])
+@pytest.mark.parametrize(
+    "bad",
+    [NewLabel(tile(2), [(99, 2)], "b"), NewLabel(b"text", [], "b"), NewLabel(tile(1), [(1, 2)], "twin")],
+)
 def test_one_bad_label_saves_none(store, bad):
     with pytest.raises(InvalidInput):
         store.add_all([NewLabel(tile(1), [], "a"), bad], "export")

@@ -204,5 +204,6 @@ def _rank(
 
     tiles = (tile for path in paths for tile in tiles_of(path, size, max_pixels=settings.max_pixels))
     shown = track(tiles, "Ranking tiles", console=Console(stderr=True), transient=True)
-    counter = Counter(model, choose_device(device), tuned=False)
+    # Preparing the fast path takes seconds, which only a lot of imagery repays.
+    counter = Counter(model, choose_device(device), tuned=sum(path.stat().st_size for path in paths) > 50e6)
     return rank(shown, counter, store, PICKERS[picker or DEFAULT_PICKER], top, options)

@@ -84,7 +84,7 @@ def _column(heading: str) -> str | None:
 
 def _rows(file: Path, lines: list[str], start: int, separator: str) -> Iterator[tuple[int, _Row]]:
     """Each row that holds something, with its line number."""
-    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
     try:
         headings = next(reader)
         columns = _columns(headings)

@@ -22,7 +22,7 @@ from PIL import Image
 from pydantic import BaseModel, Field, ValidationError
 
 from cropglass.atomic import replacing
-from cropglass.errors import CropglassError, NotFound
+from cropglass.errors import CropglassError, InvalidInput, NotFound
 from cropglass.images import MAX_PIXELS, decode_rgb
 from cropglass.images.formats import recognise
 from cropglass.labels.dataset import Dataset, Sample, Split
@@ -144,6 +144,7 @@ class LabelStore:
         drafts = [self._draft(label, origin) for label in labels]
         if not drafts:
             return []
+        _check_twins(drafts)
         with self._lock():
             stored, number = self._labels(), self.revision + 1
             results: builtins.list[tuple[Change, StoredLabel]] = []
@@ -213,6 +214,17 @@ class LabelStore:
     def _lock(self) -> AbstractContextManager[object]:
         self.folder.mkdir(parents=True, exist_ok=True)
         return FileLock(self.folder / ".lock")
+
+
+def _check_twins(drafts: Sequence[StoredLabel]) -> None:
+    firsts: dict[str, StoredLabel] = {}
+    for draft in drafts:
+        if (first := firsts.setdefault(draft.id, draft)) is not draft and not same_points(
+            first.points, draft.points
+        ):
+            raise InvalidInput(
+                f"{first.name} and {draft.name} are one image with different points.", "Keep one."
+            )
 
 
 def _compare(old: StoredLabel | None, new: StoredLabel) -> tuple[Change, StoredLabel]:

@@ -12,6 +12,7 @@ from cropglass.labels.findings import Finding
 from cropglass.labels.folder import Folder
 from cropglass.labels.shapes import Frame, bounds, number
 from cropglass.labels.splits import SPLITS
+from cropglass.labels.wording import fold
 
 NAME_LISTS = {"classes.txt", "obj.names", "classes.names", "_darknet.labels"}
 
@@ -36,9 +37,11 @@ class _Config:
 def read_yolo(folder: Folder) -> list[Finding]:
     """The images that have a label file, and as unmarked their neighbours that have none."""
     owners: dict[Path, Path] = {}
-    for image in folder.images:
+    # Masks and previews often share the images' names, so a folder called `images` has the first claim.
+    claims = {image: "images" in map(fold, folder.inside(image).parts) for image in folder.images}
+    for image in sorted(claims, key=claims.__getitem__, reverse=True):
         file = folder.companion(image, "labels", ".txt") or folder.beside(image, ".txt")
-        if file and owners.setdefault(file, image) != image:
+        if file and owners.setdefault(file, image) != image and claims[owners[file]] == claims[image]:
             raise InvalidInput(f"{file} could label {owners[file]} or {image}.", "Rename or remove one.")
     configs = _configs(folder) if owners else {}
     findings = []
@@ -54,7 +57,7 @@ def read_yolo(folder: Folder) -> list[Finding]:
 
 
 def _configs(folder: Folder) -> dict[Path, _Config]:
-    configs = {}
+    configs: dict[Path, _Config] = {}
     for file in folder.files:
         with reading(file):
             if file.name.lower() in NAME_LISTS:

@@ -17,9 +17,9 @@ class Imported(BaseModel):
     """What an import did, in images."""
 
     model: str
-    added: int = 0
-    changed: int = 0
-    unchanged: int = 0
+    added: int
+    changed: int
+    unchanged: int
     skipped: int
     held_out: int
     stored: int
@@ -46,9 +46,12 @@ def import_corrections(
     confirmed = dataset.unmarked if dataset.unmarked and were_checked(dataset.unmarked) else []
     labels = [_new_label(sample, store, gsd_cm) for sample in (*dataset.samples, *confirmed)]
     results = store.add_all(labels, origin=export.name)
+    changes = Counter(change for change, _ in results)
     return Imported(
         model=store.name,
-        **Counter(change for change, _ in results),
+        added=changes["added"],
+        changed=changes["changed"],
+        unchanged=changes["unchanged"],
         skipped=len(dataset.unmarked) - len(confirmed),
         held_out=sum(label.split != "train" for _, label in results),
         stored=len(store.list()),

@@ -71,7 +71,7 @@ def retrain(
         material = gather(store, old, set(current.card.config.get("validation", ())) if current else ())
         validation = material.dataset.split("val")
         # Scoring the current version first also finds unusable labels before any time is spent.
-        before = current and evaluate_counter(Counter(current, chosen, tuned=False), validation)
+        before = evaluate_counter(Counter(current, chosen, tuned=False), validation) if current else None
         trained = train_counter(
             material.dataset,
             name,
@@ -79,14 +79,14 @@ def retrain(
             recipe=Recipe(minutes=minutes, steps=steps, seed=seed),
             start_from=start,
             device=chosen,
-            gsd_cm=current and current.card.gsd_cm,
+            gsd_cm=current.card.gsd_cm if current else None,
             data=data,
             progress=progress,
         )
         card = _inheriting(trained.card, start, current)
         model = models.add(card, trained.weights, promote=False)
 
-    after, current_version = card.metrics["val"], current and current.card.version
+    after, current_version = card.metrics["val"], current.card.version if current else None
     better = before is None or after["mae"] < before["mae"]
     # Somebody may have promoted another version meanwhile, which this one has not been compared with.
     overtaken = models.promoted(name) != current_version
