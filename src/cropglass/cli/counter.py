@@ -27,8 +27,8 @@ def train(
         typer.Option(min=3, max=4, help="4 also uses a TIFF's fourth band, such as near infrared."),
     ] = None,
     network: Annotated[
-        Literal["lean", "wide", "paper"] | None,
-        typer.Option(help="lean by default. wide is slower and stronger; paper is the published recipe."),
+        Literal["lean", "deep", "wide", "paper"] | None,
+        typer.Option(help="lean by default; deep and wide are slower and stronger; paper is as published."),
     ] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="Steps to take, in place of --minutes.")] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32, help="With --steps, makes a run repeatable.")] = 0,

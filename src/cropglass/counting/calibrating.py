@@ -18,7 +18,7 @@ from cropglass.counting.photometry import blur
 from cropglass.counting.probe import Probe
 from cropglass.counting.scanning import Maps, Scanner
 
-_THRESHOLDS = np.arange(0.1, 0.71, 0.025).round(3)
+_THRESHOLDS = np.geomspace(0.02, 0.7, 36).round(3)
 _LEAST_SHARED_ERROR = 0.005
 _BLUR_SIGMAS = (1.0, 1.5, 2.5, 4.0)
 _QUALITY_IMAGES = 12
@@ -129,7 +129,7 @@ def _best_peak_rule(maps: Sequence[Maps], examples: Sequence[Example], design: D
     found = [find_peaks(one.scores, _THRESHOLDS[0], design.cell)[0] for one in maps]
     labels = sum(len(example.points) for example in examples)
     merits = {}
-    for distance in (0.0, *(round(design.sigma * widths, 1) for widths in (1, 2, 3))):
+    for distance in (0.0, *(round(design.sigma * widths, 1) for widths in (1, 1.5, 2, 3))):
         thinned = [thin(peaks, distance) for peaks in found]
         scores = []
         for threshold in _THRESHOLDS:
@@ -140,7 +140,7 @@ def _best_peak_rule(maps: Sequence[Maps], examples: Sequence[Example], design: D
         # Smoothed, to land in the middle of a plateau rather than on a lucky edge.
         smooth = np.convolve(np.pad(scores, 2, mode="edge"), np.ones(5) / 5, mode="valid")
         for threshold, f1 in zip(_THRESHOLDS.tolist(), smooth, strict=True):
-            merits[threshold, distance] = f1 - 0.002 * (distance > 0) - 0.005 * abs(threshold - 0.3)
+            merits[threshold, distance] = f1 - 0.002 * (distance > 0) - 0.001 * abs(math.log(threshold / 0.3))
     return max(merits, key=merits.__getitem__)
 
 

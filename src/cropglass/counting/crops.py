@@ -17,8 +17,8 @@ from cropglass.counting.examples import Example
 from cropglass.counting.photometry import bare_ground, vary_camera
 from cropglass.counting.targets import Targets, draw_targets
 
-MAX_ZOOM = 1.4
-UNWARPED_SHARE = 0.5
+_MAX_ZOOM = 1.4
+_UNWARPED_SHARE = 0.5
 _NEAR_A_PLANT_SHARE = 0.5
 _BARE_SHARE = 0.03
 _FAR_AWAY = -1e6
@@ -46,7 +46,7 @@ class Crops:
         self._table, self._points, self._starts = table.to(device), points.to(device), starts.to(device)
         self._sizes, self._counts = sizes.to(device), counts.to(device)
         self._shares = (areas.cumsum(0) / areas.sum()).to(device)
-        self._most_points = _most_within(examples, side / self._enlarge * MAX_ZOOM * math.sqrt(2))
+        self._most_points = _most_within(examples, side / self._enlarge * _MAX_ZOOM * math.sqrt(2))
 
     def draw(self, batch: int, *, varied: bool = True) -> tuple[Tensor, Targets]:
         """Give images in 0..1 and their targets. A crop is an image of its own: its points have mass 1."""
@@ -81,10 +81,10 @@ class Crops:
 
         # Interpolation softens a crop. Served images are not softened, so many crops only turn by quarters.
         paper = self._design.network == "paper"
-        warped = self._random(batch) >= (1 if not varied else 0 if paper else UNWARPED_SHARE)
+        warped = self._random(batch) >= (1 if not varied else 0 if paper else _UNWARPED_SHARE)
         quarters = self._random(batch) * 4
         angle = torch.where(warped, quarters, quarters.floor()) * (math.pi / 2)
-        zoom = ((self._random(batch) * 2 - 1) * warped * (0 if paper else math.log(MAX_ZOOM))).exp()
+        zoom = ((self._random(batch) * 2 - 1) * warped * (0 if paper else math.log(_MAX_ZOOM))).exp()
         mirror = torch.where(self._random(batch) < (0 if paper else 0.5), -1, 1)
         cos, sin = angle.cos(), angle.sin()
         axes = torch.stack([cos * mirror, sin * mirror, -sin, cos], dim=1).view(-1, 2, 2)

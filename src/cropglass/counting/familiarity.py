@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cropglass.counting.crops import Crops
@@ -22,6 +22,7 @@ _BATCH = 16
 _ANY_CAMERA = 1.6
 """Stronger than the variation in training: a hard image of the right crop earns a warning, not a refusal."""
 _STEPS = 500
+_ACCEPTED_SHARE = 0.97
 _MARGIN = 0.5
 """The logit at which a patch is called foreign, at the least."""
 
@@ -88,7 +89,8 @@ def _fit_classifier(probe: Probe, accepted: Tensor, rejected: Tensor) -> None:
     kinds = [_rows(by_crop) - probe.usual_features for by_crop in (accepted, rejected)]
     spread = torch.cat(kinds).std(0)[:, None, None] + 0.01
     targets = torch.arange(2.0, device=spread.device).repeat_interleave(128)
-    first, _, last = classifier = probe.foreign
+    classifier = probe.foreign
+    first, last = (layer for layer in classifier if isinstance(layer, nn.Conv2d))
     for layer in (first, last):
         layer.reset_parameters()
     optimiser = torch.optim.AdamW(classifier.parameters(), 3e-3, weight_decay=0.1, fused=True)
@@ -100,6 +102,6 @@ def _fit_classifier(probe: Probe, accepted: Tensor, rejected: Tensor) -> None:
             optimiser.zero_grad()
             F.binary_cross_entropy_with_logits(logits, targets).backward()
             optimiser.step()
-    first.weight /= spread
+    first.weight.div_(spread)
     own = classifier((accepted - probe.usual_features).permute(2, 0, 1))[0].nanmedian(1).values
-    last.bias -= own.nanquantile(0.98).clamp_min(_MARGIN)
+    last.get_parameter("bias").sub_(own.nanquantile(_ACCEPTED_SHARE).clamp_min(_MARGIN))

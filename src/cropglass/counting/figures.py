@@ -50,8 +50,10 @@ def _marked(one: Scored) -> Figure:
     axes = figure.subplots()
     axes.imshow(decode_rgb(one.sample.image.read_bytes()), extent=(0, result.width, result.height, 0))
     labels, peaks = np.reshape(one.sample.centres, (-1, 2)), np.reshape(result.peaks, (-1, 3))
-    axes.scatter(*labels.T, s=45, facecolors="none", edgecolors="cyan", linewidths=0.8, label="label")
-    axes.scatter(*peaks.T[:2], s=6, color="yellow", label="peak")
+    axes.scatter(
+        labels[:, 0], labels[:, 1], s=45, facecolors="none", edgecolors="cyan", linewidths=0.8, label="label"
+    )
+    axes.scatter(peaks[:, 0], peaks[:, 1], s=6, color="yellow", label="peak")
     title = f"{one.sample.image.name}: counted {result.count:.1f}, labelled {one.labelled}"
     axes.set_title(title, loc="left", parse_math=False)
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, facecolor="grey")

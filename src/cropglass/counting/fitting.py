@@ -25,7 +25,7 @@ _WARM_UP = 0.03
 _AVERAGED_SHARE = 0.05
 """The weight average's memory, as a share of the steps so far."""
 _VALIDATION_BATCHES = 12
-WEIGHT_DECAY = 0.05
+_WEIGHT_DECAY = 0.05
 
 
 @dataclass
@@ -47,13 +47,13 @@ class _Learner:
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
         self._design, self._on_gpu = design, device.type == "cuda"
         self._paper = design.network == "paper"
-        self._top_rate = recipe.learning_rate or (3e-3 if design.network == "lean" else 1e-3)
+        self._top_rate = recipe.learning_rate or (6e-3 if design.network in ("lean", "deep") else 1e-3)
         # Tensors, so that a captured step sees them change.
         self._rate, self._blend = torch.zeros((), device=device), torch.ones((), device=device)
         matrices, vectors = (
             [p for p in network.parameters() if (p.ndim > 1) == big] for big in (True, False)
         )
-        decays = (1e-5, 1e-5) if self._paper else (WEIGHT_DECAY, 0.0)
+        decays = (1e-5, 1e-5) if self._paper else (_WEIGHT_DECAY, 0.0)
         self.optimiser = (torch.optim.Adam if self._paper else torch.optim.AdamW)(
             [
                 {"params": p, "weight_decay": decay}
@@ -101,7 +101,7 @@ class _Learner:
 
 
 def _captured(step: Callable[[], None]) -> Callable[[], None]:
-    """Record a step as a CUDA graph: launching its small kernels one by one takes longer than running them."""
+    """Record a step as a CUDA graph: launching its small kernels takes longer than running them."""
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):

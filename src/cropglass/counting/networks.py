@@ -1,17 +1,15 @@
 """The density networks. Each maps images in 0..1 to a density map and a map of plant centres."""
 
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from cropglass.counting import mobilenet
 from cropglass.counting.design import Design
 from cropglass.weights import load_weights
 
-_LEAN_ENCODER = Path(__file__).with_name("imagenet_encoder.safetensors")
-_LEAN_DEEP_BLOCKS = 3
 _EMPTY_LOGIT = -4.0
 
 
@@ -101,18 +99,16 @@ def build_network(design: Design, *, pretrained: bool = False) -> Network:
     """Make a design's network, with an ImageNet encoder if `pretrained`. Only `wide` downloads one."""
     if design.network == "paper":
         return PaperUNet(design.bands)
-    import timm  # Slow to import, and the paper's network does without.
-
     if design.network == "wide":
+        import timm  # Slow to import, and the other networks do without.
+
         trunk: Any = timm.create_model("resnet18.a1_in1k", pretrained=pretrained, in_chans=design.bands)
         stem = nn.Sequential(trunk.conv1, trunk.bn1, trunk.act1, trunk.maxpool, trunk.layer1)
         return PyramidNet([stem, trunk.layer2, trunk.layer3], [64, 128, 256], 64, separable=False)
-    trunk = timm.create_model("mobilenetv4_conv_small", in_chans=design.bands)
-    stem = nn.Sequential(trunk.conv_stem, trunk.bn1, trunk.blocks[0])
-    stages = [stem, trunk.blocks[1], trunk.blocks[2][:_LEAN_DEEP_BLOCKS]]
-    network = PyramidNet(stages, [32, 64, 96], 32, separable=True)
+    stages = mobilenet.mobilenet_stages(design.bands, blocks=3 if design.network == "lean" else 6)
+    network = PyramidNet(stages, mobilenet.CHANNELS, 32, separable=True)
     if pretrained:
-        transfer(load_weights(_LEAN_ENCODER), network.encoder)
+        transfer(load_weights(mobilenet.IMAGENET_WEIGHTS), network.encoder)
     return network
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-STRENGTH = 1.0
+_STRENGTH = 0.85
 _BLURRED_SHARE = 0.15
 _BLUR_RADIUS = 3
 _SHAPES = 16
@@ -28,13 +28,13 @@ def blur(images: Tensor, sigma: Tensor, radius: int) -> Tensor:
 
 def vary_camera(images: Tensor, most: float = 1.0) -> Tensor:
     """Vary focus, sharpening, saturation, contrast, exposure, colour cast, haze and noise."""
-    strength = _between(images, 0, most * STRENGTH)  # Most served images are close to the training set's.
+    strength = _between(images, 0, most * _STRENGTH)  # Most served images are close to the training set's.
 
     def factor(limit: float, bands: int = 1) -> Tensor:
         return (_between(images, -1, 1, bands) * strength * math.log(limit)).exp()
 
     def sometimes(limit: float) -> Tensor:
-        return _between(images, -4, 1).relu() * (limit * most * STRENGTH / 1.2)
+        return _between(images, -4, 1).relu() * (limit * most * _STRENGTH / 1.2)
 
     soft = blur(images, _between(images, 0.5, 1.5).flatten(), _BLUR_RADIUS)
     softness = torch.where(_between(images, 0, 1) < _BLURRED_SHARE, 1.0, 1 - factor(1.6))
@@ -62,7 +62,7 @@ def bare_ground(like: Tensor) -> Tensor:
 
 
 def clutter(like: Tensor) -> Tensor:
-    """Shaded and striped shapes of every size, piled up: the statistics of photos of things, not of fields."""
+    """Shaded and striped shapes of every size, piled up: like photos of things, unlike fields."""
     across = torch.linspace(0, 1, like.shape[3], device=like.device)
     down = torch.linspace(0, 1, like.shape[2], device=like.device)[:, None]
     saturation, size = _between(like, 0.1, 1), _between(like, 0.3, 1.2)

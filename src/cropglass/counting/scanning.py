@@ -96,8 +96,8 @@ class Scanner:
             torch.empty(batch, *layers, height // step, width // step, device=self._device)
             for layers, step in zip([(), (), (2,)], steps, strict=True)
         )
-        spans = (plan_spans(length, self._side, fixed=self._fixed) for length in (height, width))
-        windows = list(itertools.product(range(batch), *spans))
+        down, across = (plan_spans(length, self._side, fixed=self._fixed) for length in (height, width))
+        windows = list(itertools.product(range(batch), down, across))
         for first in range(0, len(windows), self._batch):
             chunk = windows[first : first + self._batch]
             cuts = [pixels[index : index + 1, :, y.start : y.stop, x.start : x.stop] for index, y, x in chunk]

@@ -10,10 +10,9 @@ from torch.nn import functional as F
 from cropglass.counting.design import Design
 from cropglass.counting.networks import Output
 
-CENTRE_WIDTH = 0.6
+_CENTRE_WIDTH = 0.6
 """A centre's bump, as a share of the density kernel's width: narrow, so that neighbours stay apart."""
-COUNT_WEIGHT = 1.0
-CENTRE_WEIGHT = 1.0
+_COUNT_WEIGHT = 6.0
 _COUNT_BLOCKS = (8, 16)
 
 
@@ -46,7 +45,7 @@ def draw_targets(points: Tensor, present: Tensor, valid: Tensor, design: Design)
     mass = ((down @ ground) * along).sum(-1)
     density = (down * (present / mass.clamp_min(1e-6))[..., None]).mT @ along
     # The 4-norm of the bumps is close to their maximum and, unlike it, is one matrix product.
-    down, along = _profiles(points, valid.shape, sigma * CENTRE_WIDTH / 2)
+    down, along = _profiles(points, valid.shape, sigma * _CENTRE_WIDTH / 2)
     centres = ((down * present[..., None]).mT @ along) ** 0.25
     return Targets(density * ground, (centres.clamp_max(1) - 1e-3).relu() * ground)
 
@@ -67,6 +66,6 @@ def counting_loss(output: Output, targets: Targets, design: Design) -> Tensor:
         F.avg_pool2d(error, block, block // 2, block // 2, divisor_override=1).square().sum() / 4
         for block in _COUNT_BLOCKS
     ) / len(_COUNT_BLOCKS)
-    bump_area = 2 * math.pi * (design.sigma * CENTRE_WIDTH / design.cell) ** 2
+    bump_area = 2 * math.pi * (design.sigma * _CENTRE_WIDTH / design.cell) ** 2
     centres = F.binary_cross_entropy_with_logits(output.centres, targets.centres, reduction="sum") / bump_area
-    return (shape.sum() + COUNT_WEIGHT * counts + CENTRE_WEIGHT * centres) / len(density)
+    return (shape.sum() + _COUNT_WEIGHT * counts + centres) / len(density)
