@@ -39,7 +39,7 @@ class Labels(BaseModel):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    points: list[Point] = Field(max_length=50_000, examples=[[(12.5, 40.0), (88.0, 41.5)]])
+    points: list[Point] = Field(max_length=50_000, description="x and y of each.")
 
 
 class TrainingOptions(BaseModel):
