@@ -10,9 +10,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
+import psutil
 import shapely
 import typer
 
@@ -42,16 +45,28 @@ def start(folder: Path, device: str) -> subprocess.Popen[bytes]:
     return subprocess.Popen(command, stdout=subprocess.PIPE)
 
 
+def peak_memory(process: psutil.Process) -> int:
+    """The most that a process and its children held together, sampled until it ends."""
+    peak = 0
+    while process.is_running():
+        with suppress(psutil.Error):
+            peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children()]))
+        time.sleep(0.2)
+    return peak
+
+
 def timed(folder: Path, device: str, *, afresh: bool = True) -> tuple[FieldResult, dict[str, float]]:
     """The result, with the time and the memory that it took. Empty margins are not counted as pixels."""
     if afresh:
         shutil.rmtree(folder / "out", ignore_errors=True)
     began = time.perf_counter()
     process = start(folder, device)
-    assert process.stdout
-    answer = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - began
+    with ThreadPoolExecutor(1) as watcher:
+        memory = watcher.submit(peak_memory, psutil.Process(process.pid))
+        assert process.stdout
+        answer = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - began
     if status:
         raise SystemExit(f"The count failed: {answer.decode()}")
     result = FieldResult.model_validate_json(answer)
@@ -61,7 +76,7 @@ def timed(folder: Path, device: str, *, afresh: bool = True) -> tuple[FieldResul
         "seconds": round(seconds, 2),
         "megapixels_per_second": round(megapixels / seconds, 2),
         "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 1),
-        "peak_memory_gb": round(usage.ru_maxrss * 1024 / 1e9, 2),
+        "peak_memory_gb": round(max(usage.ru_maxrss * 1024, memory.result()) / 1e9, 2),
     }
 
 

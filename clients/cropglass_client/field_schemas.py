@@ -27,7 +27,7 @@ class FieldOptions(BaseModel):
 
     gsd_cm: float | None = Field(None, gt=0, description="Ground size of a pixel. Default: the mosaic's own.")
     expected_per_ha: float | None = Field(
-        None, gt=0, description="Plants set per hectare. Gives each block's and alert's share in flower."
+        None, ge=1, description="Plants set per hectare. Gives each block's and alert's share in flower."
     )
     name_field: str | None = Field(
         None, max_length=100, description="The boundaries' attribute that names a block. Default: found."

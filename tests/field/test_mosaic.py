@@ -114,6 +114,25 @@ def test_jpeg_tiles_decode_as_gdal_decodes_them(beds, save):
     assert 0 < np.abs(pixels.astype(int) - plain).mean() < 2
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_damaged_header_gives_pixels_or_a_reason(beds, save):
+    path = save(beds[:, :300, :300], tiled=True, compress="jpeg", photometric="ycbcr")
+    sound = path.read_bytes()
+
+    @settings(max_examples=150)
+    @given(st.integers(4, 700), st.binary(min_size=1, max_size=2))
+    def damage(start, junk):
+        path.write_bytes(sound[:start] + junk + sound[start + len(junk) :])
+        try:
+            with Mosaic(path, uploaded=True) as mosaic:
+                width, height = min(300, mosaic.width), min(300, mosaic.height)
+                assert mosaic.read(0, 0, width, height)[0].shape == (height, width, mosaic.bands)
+        except InvalidInput as error:
+            assert error.remedy
+
+    damage()
+
+
 def test_a_vrt_is_read_locally_but_never_as_an_upload(beds, save, tmp_path):
     rasterio.shutil.copy(save(beds), tmp_path / "link.vrt", "VRT")
     assert np.array_equal(read(tmp_path / "link.vrt")[0], beds.transpose(1, 2, 0))

@@ -182,6 +182,11 @@ def test_an_unusable_grid_is_refused(profile, cause, beds, save, engine, count):
         count(save(beds, **profile), engine)
 
 
+def test_force_does_not_shrink_a_mosaic_to_nothing(beds, save, engine, count):
+    with pytest.raises(InvalidInput, match="even by force"):
+        count(save(beds), engine, gsd_cm=1e-4, force=True)
+
+
 def test_a_mosaic_with_no_position_is_counted_at_a_stated_resolution(beds, save, engine, count, tmp_path):
     result = count(save(beds, crs=None), engine, out=tmp_path, gsd_cm=1.5)
     assert result.count == pytest.approx(count(save(beds), engine).count)

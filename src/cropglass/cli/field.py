@@ -49,19 +49,19 @@ def count_mosaic(
 ) -> "FieldResult":
     """Count a mosaic in this process, with a progress bar. With `out`, an interrupted count resumes."""
     import math
-    import os
     import tempfile
     from contextlib import suppress
 
     from rich.console import Console
     from rich.progress import Progress
 
+    from cropglass.cores import usable_cores
     from cropglass.field.inputs import Field
     from cropglass.field.mosaic import Mosaic
 
     console = Console(stderr=True)
     with (
-        Mosaic(path, white_level=options.white_level, threads=max(1, (os.cpu_count() or 1) - 3)) as mosaic,
+        Mosaic(path, white_level=options.white_level, threads=max(1, usable_cores() - 3)) as mosaic,
         tempfile.TemporaryDirectory() as elsewhere,
         Progress(console=console, transient=True, disable=not console.is_terminal) as bar,
     ):

@@ -102,7 +102,7 @@ def inspect(plot: Plot, norms: Norms) -> list[Finding]:
                 _outline(labels, label, boxes[label - 1], to_survey),
                 *(float(values[label]) for values in (areas, counts, expected)),
             )
-            for label in np.flatnonzero(kept)
+            for label in np.flatnonzero(kept).tolist()
         ]
 
     def joined(mask: np.ndarray) -> np.ndarray:

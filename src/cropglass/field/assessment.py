@@ -1,6 +1,6 @@
 """From a finished survey to figures: each block's count, the field's, and the ranked alerts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import shapely
@@ -24,7 +24,12 @@ class Assessment:
     """With no blocks, the imaged ground is assessed as one."""
 
     def __init__(
-        self, survey: Survey, blocks: Sequence[Block], calibration: Calibration, expected_per_ha: float | None
+        self,
+        survey: Survey,
+        blocks: Sequence[Block],
+        calibration: Calibration,
+        expected_per_ha: float | None,
+        progress: Callable[[float], None],
     ) -> None:
         self._survey, self._calibration, self._expected_per_ha = survey, calibration, expected_per_ha
         self._norms = Norms.of(survey.cells)
@@ -34,8 +39,11 @@ class Assessment:
         whole = tally.whole()
         self.count = whole.total(survey.cells.density)
         self.imaged_ha = whole.total(survey.cells.imaged) * survey.cell_m2 / 10_000
+        self.blocks: list[BlockCount] = []
         if blocks:
-            self.blocks = [self._assess(block.name, block.area_m2, tally.claim(block)) for block in blocks]
+            for block in blocks:
+                self.blocks.append(self._assess(block.name, block.area_m2, tally.claim(block)))
+                progress(len(self.blocks) / len(blocks))
             self.outside, self._repeated = tally.leftovers()
             self._find_failed(blocks)
         else:

@@ -3,17 +3,19 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import shapely
 from affine import Affine
 from pyproj import CRS, Transformer
+from pyproj.exceptions import ProjError
 from rasterio.io import DatasetReader
 
 from cropglass.errors import InvalidInput
 
 LONGITUDE_LATITUDE = CRS("OGC:CRS84")
+Shapes = TypeVar("Shapes")  # one shapely geometry, or an array of them
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,18 @@ class Ground:
     @classmethod
     def of(cls, raster: DatasetReader) -> Self:
         """Measure a raster's central pixel along each of its axes."""
-        transform = raster.transform
-        if raster.crs is None or transform.is_identity or transform.is_degenerate:
+        if raster.crs is None or raster.transform.is_identity or raster.transform.is_degenerate:
             return cls(Affine.identity(), None, None)
+        try:
+            return cls._measured(raster)
+        except (ProjError, ValueError) as error:
+            raise InvalidInput(
+                "The mosaic's CRS is not one on the Earth.", "Assign it the right CRS."
+            ) from error
+
+    @classmethod
+    def _measured(cls, raster: DatasetReader) -> Self:
+        transform = raster.transform
         crs = CRS.from_wkt(raster.crs.to_wkt()).to_2d()
         column, row = raster.width / 2, raster.height / 2
         xs, ys = transform @ (np.array([column, column + 1, column]), np.array([row, row, row + 1]))
@@ -62,7 +73,7 @@ class Ground:
         placed[~np.isfinite(shapely.bounds(placed)).all(axis=1)] = None
         return move(placed, ~self.transform)
 
-    def to_earth(self, geometries: np.ndarray) -> np.ndarray:
+    def to_earth(self, geometries: Shapes) -> Shapes:
         """Take shapes from pixels to longitude and latitude, or to the grid's own axes if it has no CRS."""
         placed = move(geometries, self.transform)
         return (
@@ -74,12 +85,12 @@ class Ground:
         return Transformer.from_crs(self.crs, LONGITUDE_LATITUDE, always_xy=True)
 
 
-def move(geometries: np.ndarray, transform: Affine) -> np.ndarray:
+def move(geometries: Shapes, transform: Affine) -> Shapes:
     """Apply all six terms of a transform to one shape or many."""
     return shapely.transform(geometries, lambda x, y: transform @ (x, y), interleaved=False)
 
 
-def reproject(geometries: np.ndarray, source: CRS | str, target: CRS | str) -> np.ndarray:
+def reproject(geometries: Shapes, source: CRS | str, target: CRS | str) -> Shapes:
     """Carry one shape or many from one CRS to another."""
     project = Transformer.from_crs(source, target, always_xy=True).transform
     return shapely.transform(geometries, project, interleaved=False)

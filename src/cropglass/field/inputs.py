@@ -5,12 +5,15 @@ from pathlib import Path
 from typing import Self
 
 from cropglass.counting.design import COARSE, coarseness, working_scale
-from cropglass.errors import InvalidInput
+from cropglass.errors import InvalidInput, TooLarge
 from cropglass.field.boundaries import Block, read_blocks
 from cropglass.field.ground import Ground
 from cropglass.field.mosaic import Mosaic, Scale
 from cropglass_client.field_schemas import FieldOptions
 from cropglass_client.schemas import Card
+
+SCALES = (1 / 128, 32)  # Past these, one window's source would not fit in memory, or would be a few pixels.
+LONGEST_SIDE = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,16 @@ class Field:
             else working_scale(card, None) * round(side / own_cm, 1)  # It still wants square pixels.
             for side in (across, down)
         )
+        if not SCALES[0] <= min(scale_x, scale_y) <= max(scale_x, scale_y) <= SCALES[1]:
+            raise InvalidInput(
+                f"Pixels of {across:.3g} by {down:.3g} cm cannot be brought to {card.name}'s scale, "
+                "even by force.",
+                "Check the mosaic's CRS and `gsd_cm`.",
+            )
+        if max(mosaic.size_at((scale_x, scale_y))) > LONGEST_SIDE:
+            raise TooLarge(
+                f"The mosaic is over {LONGEST_SIDE:,} pixels long at the model's scale.", "Split it."
+            )
         notes = {
             "The mosaic is not tied to the Earth, so the files use its own axes.": ground.crs is None,
             f"{card.name} has no known resolution, so the mosaic was counted at its own.": not card.gsd_cm,

@@ -18,8 +18,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 import shapely
-from pyproj import CRS
-from pyproj.exceptions import CRSError
+from pyproj import CRS, Transformer
+from pyproj.exceptions import ProjError
 from shapely.errors import ShapelyError
 
 from cropglass.errors import InvalidInput, TooLarge, UnsupportedFormat
@@ -50,7 +50,7 @@ def read_layers(path: Path, crs: str | None = None) -> list[Layer]:
     try:
         found = _read_archive(path) if zipped else _read_file(path)
         return [_layer(shapes, rows, crs or stated, path) for shapes, rows, stated in found if len(shapes)]
-    except CRSError as error:
+    except ProjError as error:
         raise InvalidInput(f"The CRS of {path.name} is not a known one.", STATE_CRS) from error
     except (
         AttributeError,  # this and the next three: JSON or XML of another shape
@@ -75,6 +75,7 @@ def _layer(shapes: list[Any], rows: list[dict[str, Any]], stated: str | CRS | No
     crs, geometries = CRS(stated).to_2d(), shapely.force_2d(np.array(shapes, object))
     if crs.geodetic_crs is None:
         raise InvalidInput(f"The CRS of {path.name}, {crs.name}, is not tied to the Earth.", STATE_CRS)
+    Transformer.from_crs(crs, LONGITUDE_LATITUDE)  # Fails now for one on another planet.
     coordinates = shapely.get_coordinates(geometries)
     if not np.isfinite(coordinates).all():
         raise ValueError("a coordinate is not a number")

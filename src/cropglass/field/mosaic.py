@@ -1,6 +1,7 @@
 """Any GDAL raster, read by window as 8-bit colour with a mask, at any scale."""
 
 import math
+import os
 import random
 import threading
 import warnings
@@ -51,14 +52,19 @@ class Mosaic:
             )
             try:
                 self._raster = stack.enter_context(rasterio.open(path, **(OPEN_ALONE if uploaded else {})))
-            except RasterioIOError as error:
+            except (RasterioIOError, ValueError) as error:  # the second for a garbled CRS
                 kind = "a GeoTIFF" if uploaded else "a raster that GDAL reads"
                 raise UnsupportedFormat(
-                    f"The mosaic is not {kind}, or is cut short.", "Export it again as a GeoTIFF."
+                    f"The mosaic is not {kind}, or is damaged.", "Export it again as a GeoTIFF."
                 ) from error
             self.height, self.width = self._raster.shape
             self._check_layout()
             self.ground = Ground.of(self._raster)
+            self.stamp = [
+                (file.st_size, file.st_mtime_ns)
+                for file in map(os.stat, filter(os.path.isfile, self._raster.files))
+            ]
+            """Changes with the file, or with any that a VRT draws on."""
             self._jpeg = None
             if JpegTiles.suit(self._raster):
                 self._jpeg = JpegTiles(self._raster, stack.enter_context(path.open("rb")), self._lock)

@@ -20,7 +20,7 @@ from cropglass.field.survey import Survey
 from cropglass_client.field_schemas import RESULT_FILES, FieldResult
 from cropglass_client.schemas import Card
 
-STREAMING = 0.95  # of the progress
+STREAMING, ASSESSING = 0.94, 0.04  # shares of the progress
 
 
 def count_field(
@@ -60,7 +60,13 @@ def count_field(
 
         if not survey.cells.imaged.any():
             raise InvalidInput("The mosaic holds no imagery: every pixel is empty.", "Export it again.")
-        assessment = Assessment(survey, field.blocks, calibration, field.options.expected_per_ha)
+        assessment = Assessment(
+            survey,
+            field.blocks,
+            calibration,
+            field.options.expected_per_ha,
+            lambda share: progress(STREAMING + ASSESSING * share),
+        )
         result = _result(field, engine.card, assessment, located)
         if out and plants:
             _write(field, draft, survey, assessment, result, engine)

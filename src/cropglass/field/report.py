@@ -84,8 +84,9 @@ def write_report(
 def _photo(survey: Survey) -> Image.Image:
     """The overview, white where nothing is imaged."""
     photo = survey.overview.copy()
-    beside_empty = cv2.dilate(cv2.inRange(photo, (0, 0, 0), (0, 0, 0)), np.ones((15, 15), np.uint8))
-    photo[beside_empty & cv2.inRange(photo, (0, 0, 0), (40, 40, 40)) > 0] = 255  # JPEG frays a black margin.
+    black, dark = (cv2.inRange(photo, (0, 0, 0), (level,) * 3) for level in (0, 40))
+    frayed = cv2.bitwise_and(cv2.dilate(black, np.ones((15, 15), np.uint8)), dark)  # as JPEG leaves a margin
+    photo[frayed > 0] = 255
     return Image.fromarray(photo)
 
 
@@ -100,7 +101,7 @@ def _overlay(survey: Survey, result: FieldResult) -> tuple[Image.Image, int, flo
     spacing = math.sqrt(imaged.sum() / max(result.count, 1))
     sigma = min(1.2 * spacing / pool, 20)  # Single plants and rows melt together.
     smooth, weight = (cv2.GaussianBlur(layer, (0, 0), sigma) for layer in (density, imaged))
-    smooth *= (imaged > 0) / np.maximum(weight, 1e-3)
+    smooth = smooth * (imaged > 0) / np.maximum(weight, 1e-3)
     # A floor of one plant to the kernel keeps the noise over empty ground from being stretched to red.
     reddest = max(float(np.percentile(smooth[imaged > 0], 99)), 1 / (2 * math.pi * (sigma * pool) ** 2 + 1))
     # Squaring spends the colours near the typical density, where a failed bed differs from a healthy one.
@@ -114,7 +115,8 @@ def _close_up(field: Field, survey: Survey, outline: shapely.Geometry) -> dict[s
     centre = outline.envelope.centroid if side < CLOSE_UP[1] else outline.representative_point()
     size = np.minimum(side, survey.size)
     corner = np.clip(np.array([centre.x, centre.y]) - side / 2, 0, survey.size - size).astype(int)
-    pixels, _ = field.mosaic.read(*corner.tolist(), *(corner + size).tolist(), scale=survey.scale)
+    (x0, y0), (x1, y1) = corner.tolist(), (corner + size).tolist()
+    pixels, _ = field.mosaic.read(x0, y0, x1, y1, survey.scale)
     picture = Image.fromarray(pixels[..., :3])
     picture.thumbnail((THUMBNAIL, THUMBNAIL))
     shown = shapely.clip_by_rect(move(outline, Affine.translation(*-corner)), -9, -9, side + 9, side + 9)

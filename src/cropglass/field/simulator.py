@@ -7,7 +7,6 @@ mosaic's grid. Any window can be drawn alone, so a gigapixel needs no more memor
 import csv
 import json
 import math
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,13 +15,13 @@ import cv2
 import numpy as np
 import rasterio
 import shapely
-import shapely.affinity
 from affine import Affine
-from pyproj import Transformer
 from rasterio.windows import Window
 
+from cropglass.cores import usable_cores
 from cropglass.field.ahead import map_ahead
 from cropglass.field.artwork import BED, FLOWER, GSD_CM, ROAD, ROWS, STEP, Artwork
+from cropglass.field.ground import LONGITUDE_LATITUDE, move, reproject
 
 CRS = "EPSG:32604"
 CORNER = (596_000.0, 2_382_000.0)  # central Oahu, where the counting paper's fields lie
@@ -85,13 +84,13 @@ class SimulatedField:
     @cached_property
     def _to_mosaic(self) -> Affine:
         turn = Affine.rotation(self.angle)
-        left, top, _, _ = _moved(shapely.box(0, 0, *self._extent), turn).bounds
+        left, top, _, _ = move(shapely.box(0, 0, *self._extent), turn).bounds
         return Affine.translation(-left, -top) @ turn
 
     @cached_property
     def size(self) -> tuple[int, int]:
         """The mosaic's width and height."""
-        _, _, right, bottom = _moved(shapely.box(0, 0, *self._extent), self._to_mosaic).bounds
+        _, _, right, bottom = move(shapely.box(0, 0, *self._extent), self._to_mosaic).bounds
         return math.ceil(right), math.ceil(bottom)
 
     @property
@@ -142,13 +141,12 @@ class SimulatedField:
         return {name: self._on_earth(shape) for name, shape in self._faults.items()}
 
     def _on_earth(self, shape: shapely.Polygon) -> shapely.Polygon:
-        project = Transformer.from_crs(CRS, "EPSG:4326", always_xy=True).transform
-        return shapely.transform(_moved(shape, self.transform @ self._to_mosaic), project, interleaved=False)
+        return reproject(move(shape, self.transform @ self._to_mosaic), CRS, LONGITUDE_LATITUDE)
 
     def draw(self, left: int, top: int, width: int, height: int) -> np.ndarray:
         """A window of the mosaic as uint8 [H, W, 3], black where the drone did not fly."""
         to_field = ~self._to_mosaic @ Affine.translation(left, top)
-        reach = _moved(shapely.box(0, 0, width, height), to_field).buffer(FLOWER + 4 * BLUR_SIGMA).bounds
+        reach = move(shapely.box(0, 0, width, height), to_field).buffer(FLOWER + 4 * BLUR_SIGMA).bounds
         x0, y0, x1, y1 = np.clip(np.round(reach), 0, self._extent * 2).astype(int).tolist()
         if x0 == x1 or y0 == y1:
             return np.zeros((height, width, 3), np.uint8)
@@ -202,7 +200,7 @@ class SimulatedField:
             for top in range(0, height, side)
             for left in range(0, width, side)
         ]
-        drawn = map_ahead(lambda window: self.draw(*window.flatten()), windows, os.cpu_count() or 1)
+        drawn = map_ahead(lambda window: self.draw(*window.flatten()), windows, usable_cores())
         grid = {"width": width, "height": height, "crs": CRS, "transform": self.transform, "tiled": True}
         jpeg = {"compress": "jpeg", "photometric": "ycbcr", "jpeg_quality": 85, "num_threads": "all_cpus"}
         with rasterio.open(mosaic, "w", count=3, dtype="uint8", bigtiff="if_safer", **grid, **jpeg) as file:
@@ -225,7 +223,7 @@ def write_training_set(folder: Path, tiles: int, seed: int = 0) -> None:
                 field = SimulatedField(12_000, seed=int(rng.integers(1000, 2**31)), angle=rng.uniform(0, 360))
                 # Faults are rare in a field, so half of the tiles are aimed at them.
                 aims = [field._to_mosaic @ fault.centroid.coords[0] for fault in field._faults.values()]
-                aims += [field._to_mosaic @ (rng.random(2) * field._extent) for _ in range(3)]
+                aims += [field._to_mosaic @ tuple(rng.random(2) * field._extent) for _ in range(3)]
             corner = np.round(np.array(aims[number % per_field]) - TILE * rng.uniform(0.1, 0.9, 2))
             left, top = corner.astype(int).tolist()
             name = f"simulated-{split}-{number:04}.tif"
@@ -240,7 +238,3 @@ def write_training_set(folder: Path, tiles: int, seed: int = 0) -> None:
             rows += [(name, x, y) for x, y in points.tolist()] or [(name, "", "")]
         with (folder / f"{split}.csv").open("w", newline="") as labels:
             csv.writer(labels).writerows(rows)
-
-
-def _moved(shape: shapely.Polygon, transform: Affine) -> shapely.Polygon:
-    return shapely.affinity.affine_transform(shape, transform.to_shapely())

@@ -42,8 +42,7 @@ class Stream:
         self._mosaic, self._survey, self._engine = mosaic, survey, engine
         self._design = Design.of(engine.card)
         self.cores = self._plan()
-        file = mosaic.path.stat()
-        inputs = (file.st_size, file.st_mtime_ns, mosaic.white_level, survey.scale, self.cores[0])
+        inputs = (mosaic.stamp, mosaic.white_level, survey.scale, self.cores[0])
         identity = f"{FORMAT} {inputs} {engine.card.model_dump_json()}"
         self._folder = scratch / f"pieces-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
         for stale in set(scratch.glob("pieces-*")) - {self._folder}:

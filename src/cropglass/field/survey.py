@@ -112,9 +112,10 @@ class Survey:
         self.shrink = min(GRAIN, 2 ** max(0, math.ceil(math.log2(max(size) / OVERVIEW_SIDE))))
         self.overview = np.zeros((*(math.ceil(side / self.shrink) for side in size[::-1]), 3), np.uint8)
         self._scratch = scratch
-        self.cells = Cells(
-            self.layer(np.float32), *(self.layer(np.float16) for _ in range(5)), self.layer(np.uint8, 3)
-        )
+        halves = {
+            name: self.layer(np.float16) for name in ("imaged", "fine", "coarse", "novelty", "sharpness")
+        }
+        self.cells = Cells(density=self.layer(np.float32), colour=self.layer(np.uint8, 3), **halves)
 
     def layer(self, dtype: type, *bands: int) -> np.ndarray:
         """A grid of zeros that the system may page out."""
