@@ -74,7 +74,7 @@ def test_exif_orientation_is_applied(scene, saved, distance, device, kind, orien
     [picture] = decode_batch([data], device)
     assert (picture.width, picture.height) == expected.size
     assert distance(picture, expected) < 3
-    assert distance(picture, decode_rgb(data)) < 1
+    assert distance(picture, decode_rgb(data)) < 1.5  # nvJPEG does not smooth the chroma.
 
 
 def test_broken_exif_does_not_spoil_a_photo(scene, saved, distance):
@@ -157,7 +157,7 @@ def test_what_is_no_image_is_named():
 
 def test_bad_images_leave_their_batch_mates_alone(scene, saved, distance, device):
     good = saved(scene, "JPEG", quality=95)
-    no_tables = good.replace(b"\xff\xdb", b"\xff\xfe")  # Its header reads well, so nvJPEG is given it.
+    no_tables = good.replace(b"\xff\xdb", b"\xff\xfe")
     bodies = [
         good,
         b"",

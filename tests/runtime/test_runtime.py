@@ -71,7 +71,8 @@ def error(found, expected):
     return max(float((a.cpu() - b).norm() / b.norm()) for a, b in zip(found, expected, strict=True))
 
 
-def test_the_tuned_path_gives_the_plain_paths_answers(module, device):
+def test_the_tuned_path_gives_the_plain_paths_answers(module, device, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     forward = accelerate(module, images(1), device, cache_key="small", max_batch=4, any_size=True)
     interleaved = images(2).contiguous(memory_format=torch.channels_last)
     batches = [

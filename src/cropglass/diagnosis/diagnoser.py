@@ -35,7 +35,13 @@ class Diagnoser:
             # The transformer's blocks are most of a CPU's time. The heads, which place boxes, stay in floats.
             ranges = {name: value for name, value in self.model.ranges.items() if ".blocks." in name}
             self.forward = accelerate(
-                self.model.detector, example, device, cache_key=key, max_batch=MAX_BATCH, ranges=ranges
+                self.model.detector,
+                example,
+                device,
+                cache_key=key,
+                max_batch=MAX_BATCH,
+                ranges=ranges,
+                compiled=False,  # It would take over a minute, and the matrix products gain little.
             )
         else:
             self.forward = eager(self.model.detector, device)

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from io import BytesIO
 from typing import TYPE_CHECKING
+
+from PIL import Image
 
 from cropglass.errors import CropglassError
 from cropglass.images.formats import decode
@@ -40,3 +43,10 @@ def decode_batch(
     for index, outcome in zip(rest, (_threads.map if len(rest) > 1 else map)(on_cpu, rest), strict=True):
         outcomes[index] = outcome.to(device) if isinstance(outcome, Picture) else outcome
     return [outcomes[index] for index in range(len(bodies))]
+
+
+def warm_decoder(device: torch.device) -> None:
+    """Decode one JPEG, so that no request waits for nvJPEG to start."""
+    sample = BytesIO()
+    Image.new("RGB", (512, 512)).save(sample, "JPEG")
+    decode_batch([sample.getvalue()], device)

@@ -10,6 +10,7 @@ _SEGMENT = struct.Struct(">2sH")
 _FRAME = struct.Struct(">BHHB")
 _BASELINE, _METADATA, _ADOBE = b"\xff\xc0", b"\xff\xe1", b"\xff\xee"
 _FRAMES = {bytes([0xFF, kind]) for kind in range(0xC0, 0xD0) if kind not in (0xC4, 0xC8, 0xCC)}
+_TABLES = {b"\xff\xc4", b"\xff\xdb"}  # Without its own, nvJPEG uses those of an earlier image.
 _MAX_SEGMENTS = 200
 
 
@@ -43,6 +44,5 @@ def read_header(data: bytes) -> Header | None:
         ycbcr = names == b"\1\2\3" and (_ADOBE not in segments or data[segments[_ADOBE] + 11] == 1)
     except (struct.error, ValueError, LookupError):
         return None
-    return Header(
-        width, height, frame == _BASELINE and bits == 8 and ycbcr, _METADATA in segments, scan_start
-    )
+    plain = frame == _BASELINE and bits == 8 and ycbcr and segments.keys() >= _TABLES
+    return Header(width, height, plain, _METADATA in segments, scan_start)

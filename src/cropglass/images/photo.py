@@ -1,6 +1,7 @@
 """JPEG, PNG, WebP and HEIC, through Pillow."""
 
 import struct
+from collections.abc import Callable
 from io import BytesIO
 
 import numpy as np
@@ -13,6 +14,11 @@ from cropglass.errors import TooLarge
 from cropglass.images.jpeg import END_OF_IMAGE, START_OF_SCAN
 from cropglass.images.picture import Stored, check_size
 
+_READERS: dict[str, Callable[[BytesIO], Image.Image]] = {
+    "JPEG": JpegImageFile,
+    "PNG": PngImageFile,
+    "WebP": WebPImageFile,
+}
 _MAX_SCANS = 100  # Encoders write about ten. Each is a pass over the whole image, for a few bytes.
 
 
@@ -25,7 +31,7 @@ def open_photo(data: bytes, kind: str) -> Image.Image:
         from pi_heif import HeifImageFile
 
         return HeifImageFile(BytesIO(data))
-    return {"JPEG": JpegImageFile, "PNG": PngImageFile, "WebP": WebPImageFile}[kind](BytesIO(data))
+    return _READERS[kind](BytesIO(data))
 
 
 def orientation_of(image: Image.Image) -> object:

@@ -31,6 +31,7 @@ def accelerate(
     max_batch: int,
     any_size: bool = False,
     ranges: Ranges | None = None,
+    compiled: bool = True,
 ) -> Forward:
     """Prepare a module's tuned forward pass, and warm it. The module itself is left as it is.
 
@@ -38,11 +39,14 @@ def accelerate(
     tuple of tensors with B first. Batches may have any length, and are run `max_batch` at a time.
     Images have the size of `example`, unless `any_size` is set. `cache_key` labels the converted model.
     With `ranges`, a CPU runs the layers that they cover in eight bits.
+    With `compiled`, a GPU fuses its kernels before they are captured, which lengthens the first start.
     """
     if device.type == "cuda":
         from cropglass.runtime.cuda import CudaForward
 
-        return CudaForward(module, example, device, max_batch=max_batch)
+        return CudaForward(module, example, device, max_batch=max_batch, compiled=compiled)
     from cropglass.runtime.cpu import CpuForward
 
-    return CpuForward(module, example, cache_key=cache_key, any_size=any_size, ranges=ranges or {})
+    return CpuForward(
+        module, example, cache_key=cache_key, max_batch=max_batch, any_size=any_size, ranges=ranges or {}
+    )

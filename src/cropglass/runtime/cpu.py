@@ -17,41 +17,67 @@ _INTEGERS_ARE_FASTER = platform.machine().lower() in ("x86_64", "amd64")
 
 
 class CpuForward:
-    """Runs one image at a time, which keeps its activations in the cache, on as many threads as torch has."""
+    """Runs on as many threads as torch has, an image at a time so that activations stay in the cache.
+
+    A lone image takes every thread. In a batch, two images take half each, and spend less time waiting for
+    each other at the end of every layer.
+    """
 
     def __init__(
-        self, module: nn.Module, example: Tensor, *, cache_key: str, any_size: bool, ranges: Ranges
+        self,
+        module: nn.Module,
+        example: Tensor,
+        *,
+        cache_key: str,
+        max_batch: int,
+        any_size: bool,
+        ranges: Ranges,
     ) -> None:
         image = example[:1].cpu().permute(0, 2, 3, 1).contiguous()
         ranges = ranges if _INTEGERS_ARE_FASTER else {}
         model = converted(module, image, ranges, label=cache_key, any_size=any_size)
-        self._shape = image.shape
-        self._flexible = _request(model) if any_size else None
+        self._shape = image.shape[1:]
+        self._flexible = _Streams(model, 1, image) if any_size else None
         model.reshape(list(image.shape))  # Kernels for a known size are faster.
-        self._fixed = _request(model)
-        self._lock = threading.Lock()
-        for request in filter(None, (self._flexible, self._fixed)):
-            request.infer(image.numpy())
+        self._single = _Streams(model, 1, image)
+        self._pair = _Streams(model, 2, image) if min(max_batch, torch.get_num_threads()) > 1 else None
 
     def __call__(self, batch: Tensor) -> tuple[Tensor, ...]:
         images = batch.cpu().permute(0, 2, 3, 1).numpy()
-        request = self._fixed if images.shape[1:] == self._shape[1:] else self._flexible
-        if request is None:
-            raise ValueError(f"Prepared for images of {tuple(self._shape[1:])}, not {images.shape[1:]}.")
-        with self._lock:
-            rows = [_infer(request, image) for image in images]
+        if images.shape[1:] == self._shape:
+            paired = len(images) // 2 * 2 if self._pair else 0
+            rows = (self._pair or self._single).run(images[:paired]) + self._single.run(images[paired:])
+        elif self._flexible:
+            rows = self._flexible.run(images)
+        else:
+            raise ValueError(f"Prepared for images of {tuple(self._shape)}, not {images.shape[1:]}.")
         return tuple(torch.from_numpy(np.concatenate(parts)) for parts in zip(*rows, strict=True))
 
 
-def _request(model: Any) -> Any:
-    config = {
-        # Left alone, some CPUs would use bf16, whose 8 significant bits cannot hold a coordinate.
-        "INFERENCE_PRECISION_HINT": "f32",
-        "INFERENCE_NUM_THREADS": torch.get_num_threads(),
-        "ENABLE_CPU_PINNING": False,  # Every worker would pin itself to the same cores.
-    }
-    return ov.Core().compile_model(model, "CPU", config).create_infer_request()
+class _Streams:
+    """A compiled model, warm, whose threads are shared out among a number of images."""
 
+    def __init__(self, model: Any, streams: int, example: Tensor) -> None:
+        config = {
+            # Left alone, some CPUs would use bf16, whose 8 significant bits cannot hold a coordinate.
+            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+            "NUM_STREAMS": streams,
+            "ENABLE_CPU_PINNING": False,  # Every worker would pin itself to the same cores.
+        }
+        compiled = ov.Core().compile_model(model, "CPU", config)
+        self._requests = [compiled.create_infer_request() for _ in range(streams)]
+        self._lock = threading.Lock()
+        self.run(example.numpy().repeat(streams, 0))
 
-def _infer(request: Any, image: NDArray[np.uint8]) -> tuple[NDArray, ...]:
-    return request.infer(np.ascontiguousarray(image[None]), share_inputs=True).to_tuple()
+    def run(self, images: NDArray[np.uint8]) -> list[tuple[NDArray, ...]]:
+        """Give each image's outputs. Their number must be a multiple of the streams'."""
+        rows = []
+        for start in range(0, len(images), len(self._requests)):
+            with self._lock:
+                for index, request in enumerate(self._requests, start):
+                    request.start_async(np.ascontiguousarray(images[index, None]), share_inputs=True)
+                for request in self._requests:
+                    request.wait()
+                    rows.append(tuple(output.data.copy() for output in request.output_tensors))
+        return rows
