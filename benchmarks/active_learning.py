@@ -1,6 +1,6 @@
 """The paper's Figure 8: error against labels spent, for each way of picking the next tiles.
 
-    python -m benchmarks.active_learning run data/trees --seed 0 --out results/    (and seeds 1 and 2)
+    python -m benchmarks.active_learning run data/trees --out results/
     python -m benchmarks.active_learning report results/
 
 The training split is the unlabelled pool, and its labels play the reviewer. Every picker starts from the same
@@ -9,10 +9,10 @@ random tiles and the same counter; each round it adds tiles and trains on for th
 
 import json
 import random
-import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,128 +20,120 @@ import numpy as np
 import torch
 import typer
 
+from cropglass.atomic import replacing
 from cropglass.counting.counter import Counter
-from cropglass.counting.design import Design
 from cropglass.counting.evaluation import evaluate_counter
 from cropglass.counting.recipe import Recipe
 from cropglass.counting.splitting import split_samples
 from cropglass.counting.training import train_counter
 from cropglass.errors import CropglassError
 from cropglass.images import read_picture
-from cropglass.labels import Dataset, Sample, read_dataset
+from cropglass.labels import Dataset, read_dataset
 from cropglass.review.pickers import PICKERS
 from cropglass.runtime import choose_device
 from cropglass.store import StoredModel
-from cropglass_client.schemas import CountOptions
+from cropglass_client.schemas import CountOptions, CountResult
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 Row = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Arm:
-    """The tiles that one picker has had labelled, and the counter that they gave."""
-
-    labelled: tuple[int, ...]
-    model: StoredModel
+ROW = "row.json"
+START = "start"
 
 
 class Experiment:
-    """One seed's runs on one data set."""
+    """One seed's runs. Each has a folder for its counter and its row, so a repeated command resumes."""
 
-    def __init__(self, dataset: Dataset, recipe: Recipe, device: torch.device, scratch: Path) -> None:
-        self.pool, self.validation = split_samples(dataset)
+    def __init__(
+        self, dataset: Dataset, pool: int, recipe: Recipe, device: torch.device, folder: Path
+    ) -> None:
+        train, self.validation = split_samples(dataset)
+        self.pool = random.Random(recipe.seed).sample(train, min(pool, len(train)))
         self.test = dataset.split("test")
-        self.pictures = [read_picture(sample.image) for sample in self.pool]
-        self.recipe, self.device, self.scratch = recipe, device, scratch
+        self.recipe, self.device, self.folder = recipe, device, folder
+        self._results: dict[tuple[StoredModel, int], CountResult] = {}
 
-    def rows(self, budgets: Sequence[int], pickers: Sequence[str]) -> Iterator[Row]:
+    def run(self, budgets: Sequence[int], pickers: Sequence[str]) -> None:
         """Round by round, so that a run that is cut short still compares the pickers."""
-        first = self._train(random.Random(self.recipe.seed).sample(range(len(self.pool)), budgets[0]), None)
-        # The kernel and the scale stay as they are, so that only the choice of tiles differs.
-        design = Design.of(first.model.card)
-        self.recipe = replace(self.recipe, scale=design.scale, sigma=design.sigma)
-        start = self._measure(first)
-        yield from ({"picker": picker, **start} for picker in pickers)
-        arms = dict.fromkeys(pickers, first)
+        arms = dict.fromkeys(pickers, self._round(START, budgets[0], None))
         for budget in budgets[1:]:
-            for picker, arm in arms.items():
-                ranked = self._rank(arm, picker)
-                arms[picker] = self._train([*arm.labelled, *ranked][:budget], arm.model)
-                yield {"picker": picker, **self._measure(arms[picker])}
+            arms = {picker: self._round(picker, budget, earlier) for picker, earlier in arms.items()}
 
-    def _train(self, labelled: Sequence[int], start: StoredModel | None) -> Arm:
-        samples: list[Sample] = [*(self.pool[index] for index in labelled), *self.validation]
-        folder = Path(tempfile.mkdtemp(dir=self.scratch))
-        model = train_counter(
-            Dataset(samples), "figure", folder, recipe=self.recipe, start_from=start, device=self.device
+    def _round(self, picker: str, tiles: int, earlier: Path | None) -> Path:
+        folder = self.folder / f"{picker}-{tiles}"
+        if (folder / ROW).exists():
+            return folder
+        start = StoredModel.open(earlier) if earlier else None
+        labelled = json.loads((earlier / ROW).read_text())["labelled"] if earlier else []
+        left = [index for index in range(len(self.pool)) if index not in labelled]
+        if start and picker != "random":  # The pool is in a random order already.
+            left.sort(key=lambda index: PICKERS[picker](self._count(start, index)), reverse=True)
+        labelled = [*labelled, *left][:tiles]
+        samples = [self.pool[index] for index in labelled]
+        dataset = Dataset([*samples, *self.validation])
+        # Later rounds inherit the first one's scale and kernel, so that only the choice of tiles differs.
+        recipe = replace(self.recipe, scale=None) if start else self.recipe
+        model = train_counter(dataset, "figure", folder, recipe=recipe, start_from=start, device=self.device)
+        row = {
+            "picker": picker,
+            "seed": self.recipe.seed,
+            "tiles": tiles,
+            "points": sum(len(sample.centres) for sample in samples),
+            "val": model.card.metrics["val"],
+            "test": evaluate_counter(Counter(model, self.device, tuned=False), self.test),
+            "labelled": labelled,
+        }
+        with replacing(folder / ROW) as draft:
+            draft.write_text(json.dumps(row))
+        print(
+            f"seed {row['seed']}, {picker}, {tiles} tiles: validation MAE {row['val']['mae']:.2f}", flush=True
         )
-        return Arm(tuple(labelled), model)
+        return folder
 
-    def _rank(self, arm: Arm, picker: str) -> list[int]:
-        left = [index for index in range(len(self.pool)) if index not in arm.labelled]
-        options = [CountOptions(density=False, force=True)] * len(left)
-        results = Counter(arm.model, self.device, tuned=False).count(
-            [self.pictures[i] for i in left], options
-        )
-        scores = {}
-        for index, result in zip(left, results, strict=True):
+    def _count(self, model: StoredModel, index: int) -> CountResult:
+        if (model, index) not in self._results:
+            picture, options = read_picture(self.pool[index].image), CountOptions(density=False, force=True)
+            [result] = _counter(model, self.device).count([picture], [options])
             if isinstance(result, CropglassError):
                 raise result
-            scores[index] = PICKERS[picker](result)
-        return sorted(left, key=scores.__getitem__, reverse=True)
+            self._results[model, index] = result
+        return self._results[model, index]
 
-    def _measure(self, arm: Arm) -> Row:
-        return {
-            "seed": self.recipe.seed,
-            "tiles": len(arm.labelled),
-            "points": sum(len(self.pool[index].centres) for index in arm.labelled),
-            "val": arm.model.card.metrics["val"],
-            "test": evaluate_counter(Counter(arm.model, self.device, tuned=False), self.test),
-        }
+
+@lru_cache(maxsize=1)
+def _counter(model: StoredModel, device: torch.device) -> Counter:
+    return Counter(model, device, tuned=False)
 
 
 @app.command()
 def run(
     data: Path,
-    out: Annotated[Path, typer.Option(help="Folder for seed-N.jsonl.")],
-    seed: int = 0,
-    steps: Annotated[int, typer.Option(help="Training steps in each round.")] = 300,
-    budgets: Annotated[str, typer.Option(help="Labelled tiles after each round.")] = "10,20,30,50,80",
+    out: Annotated[Path, typer.Option(help="Folder for the runs. Those that it holds are not repeated.")],
+    seeds: str = "0,1,2",
+    steps: Annotated[int, typer.Option(help="Training steps in each round.")] = 150,
+    budgets: Annotated[str, typer.Option(help="Labelled tiles after each round.")] = "5,15,30",
+    pool: Annotated[int, typer.Option(help="Training tiles that each seed draws to pick from.")] = 150,
+    scale: Annotated[float | None, typer.Option(help="Working scale. Default: from the first tiles.")] = None,
     pickers: str = ",".join(PICKERS),
     device: str = "auto",
 ) -> None:
-    """Run one seed, writing each result as it comes."""
-    out.mkdir(parents=True, exist_ok=True)
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        (out / f"seed-{seed}.jsonl").open("w", buffering=1) as file,
-    ):
-        experiment = Experiment(
-            read_dataset(data), Recipe(steps=steps, seed=seed), choose_device(device), Path(scratch)
-        )
-        for row in experiment.rows([int(budget) for budget in budgets.split(",")], pickers.split(",")):
-            print(json.dumps(row), file=file)
-            print(
-                f"{row['picker']:>9}, {row['tiles']:>3} tiles: validation MAE {row['val']['mae']:.2f}",
-                flush=True,
-            )
+    """Train and score a counter for each seed, picker and budget."""
+    dataset = read_dataset(data)
+    for seed in map(int, seeds.split(",")):
+        recipe = Recipe(steps=steps, seed=seed, scale=scale)
+        experiment = Experiment(dataset, pool, recipe, choose_device(device), out / f"seed-{seed}")
+        experiment.run([int(budget) for budget in budgets.split(",")], pickers.split(","))
 
 
 @app.command()
 def report(results: Path) -> None:
     """Print the table and draw active-learning.png, from the rounds that every seed and picker finished."""
-    rows = [
-        json.loads(line)
-        for file in sorted(results.glob("seed-*.jsonl"))
-        for line in file.read_text().splitlines()
-    ]
+    rows = [json.loads(file.read_text()) for file in sorted(results.glob(f"seed-*/*/{ROW}"))]
+    pickers = [picker for picker in PICKERS if any(row["picker"] == picker for row in rows)]
     rounds: dict[int, list[Row]] = defaultdict(list)
     for row in rows:
-        rounds[row["tiles"]].append(row)
+        rounds[row["tiles"]] += [row | {"picker": p} for p in pickers] if row["picker"] == START else [row]
     budgets = sorted(tiles for tiles, found in rounds.items() if len(found) == len(rounds[min(rounds)]))
-    pickers = list(dict.fromkeys(row["picker"] for row in rows))
 
     def table(picker: str, *keys: str) -> np.ndarray:
         """[seeds, budgets] of one figure."""
