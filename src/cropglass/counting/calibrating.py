@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -21,6 +22,7 @@ from cropglass.counting.scanning import Maps, Scanner
 _THRESHOLDS = np.geomspace(0.02, 0.7, 36).round(3)
 _LEAST_SHARED_ERROR = 0.005
 _BLUR_SIGMAS = (1.0, 1.5, 2.5, 4.0)
+_SPOILT = 0.1
 _QUALITY_IMAGES = 12
 
 
@@ -58,13 +60,17 @@ def calibrate(
     probe.usual_sharpness.fill_(np.median(sharpness))
     blurred_below = 0.9 * float(np.percentile(sharpness, 2) / np.median(sharpness))
     unfamiliar_above = float(np.clip(1.1 * np.percentile(novelty, 98), 1.2, FOREIGN))
+    some = _spread(examples)
+    counts = _counts([_scan(scanner, example, device) for example in some])
+    grey_counts = _counts([_scan(scanner, _grey(example), device) for example in some])
     return probe, Calibration(
+        needs_colour=bool(np.abs(grey_counts - counts).sum() > _SPOILT * counts.sum()),
         peak_threshold=threshold,
         peak_distance=distance,
         errors=fit_errors(gain * predicted, labelled) if validation else None,
         unfamiliar_above=unfamiliar_above,
         blurred_below=blurred_below,
-        blur_errors=_blur_errors(scanner, _spread(examples), device, blurred_below),
+        blur_errors=_blur_errors(scanner, some, counts, device, blurred_below),
     )
 
 
@@ -99,6 +105,16 @@ def _scan(scanner: Scanner, example: Example, device: torch.device, sigma: float
         width = torch.tensor([sigma], device=device)
         pixels = blur(pixels.float(), width, math.ceil(2.5 * sigma)).round().to(torch.uint8)
     return scanner.scan(pixels, None if example.valid is None else example.valid[None].to(device))
+
+
+def _grey(example: Example) -> Example:
+    pixels = example.pixels.clone()
+    pixels[:3] = pixels[:3].float().mean(0).round()
+    return replace(example, pixels=pixels)
+
+
+def _counts(maps: Sequence[Maps]) -> NDArray:
+    return np.array([float(found.density.sum()) for found in maps])
 
 
 def _quality(maps: Maps) -> list[float]:
@@ -145,14 +161,13 @@ def _best_peak_rule(maps: Sequence[Maps], examples: Sequence[Example], design: D
 
 
 def _blur_errors(
-    scanner: Scanner, examples: Sequence[Example], device: torch.device, blurred_below: float
+    scanner: Scanner, examples: Sequence[Example], sharp: NDArray, device: torch.device, blurred_below: float
 ) -> list[tuple[float, float]]:
     """Blur images by steps, and record how far that moves their counts, relative to what is left."""
-    sharp = np.array([float(_scan(scanner, example, device).density.sum()) for example in examples])
     table = [(blurred_below, 0.0)]
     for sigma in _BLUR_SIGMAS:
         maps = [_scan(scanner, example, device, sigma) for example in examples]
-        counts = np.array([float(found.density.sum()) for found in maps])
+        counts = _counts(maps)
         sharpness = float(np.median(np.nan_to_num([_quality(found)[1] for found in maps])))
         error = float(np.quantile(np.abs(sharp - counts) / (counts + 1), COVERAGE))
         if sharpness < table[-1][0]:

@@ -37,6 +37,8 @@ class Calibration(BaseModel):
     """In working pixels. At 0, every local maximum is a peak."""
     errors: ErrorModel | None = None
     """None where too few validation images exist."""
+    needs_colour: bool = False
+    """Whether turning images grey spoilt their counts."""
     unfamiliar_above: float = FOREIGN
     blurred_below: float = 0.0
     blur_errors: list[tuple[float, float]] = [(1.0, 0.0)]

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from cropglass.counting.calibration import Calibration
-from cropglass.counting.design import COARSE, HALO, PATCH, Design, coarseness, working_scale
+from cropglass.counting.design import HALO, PATCH, Design, working_scale
+from cropglass.counting.doubts import Measures, lacks_colour, refusal, warnings
 from cropglass.counting.encoding import encode_densities
 from cropglass.counting.peaks import find_peaks, thin
 from cropglass.counting.probe import Probe
 from cropglass.counting.reading import Reading
 from cropglass.counting.resampling import resample, working_size
-from cropglass.counting.scanning import Scanner
+from cropglass.counting.scanning import Maps, Scanner
 from cropglass.errors import CropglassError, InvalidInput, TooLarge
 from cropglass.images import Picture
 from cropglass.store import StoredModel
@@ -26,6 +27,7 @@ MAX_WORKING_PIXELS = 250_000_000
 _GROUP_PIXELS = 1 << 24
 """Pictures of one size share each operation, up to this many pixels at a time."""
 _PLAIN_LEVELS = 3
+_COLOUR_SAMPLING = 16
 _DEFAULTS = CountOptions()
 
 
@@ -136,16 +138,11 @@ class Counter:
     def _count_alike(
         self, pictures: Sequence[Picture], options: Sequence[CountOptions], size: tuple[int, int]
     ) -> list[CountResult | CropglassError]:
-        maps = self._scanner.scan(*self._batch(pictures, size))
-        quality = maps.quality.flatten(2).nanmedian(2).values
-        summaries = torch.cat([maps.density.sum((1, 2))[:, None], quality], dim=1).tolist()
-        for index, summary in enumerate(summaries):
-            # The edge between a plain colour and its padding is no plant either.
-            if math.isnan(summary[2]) and _is_plain(pictures[index].pixels):
-                summary[0] = maps.density[index] = maps.scores[index] = 0.0
+        pixels, valid = self._batch(pictures, size)
+        maps = self._scanner.scan(pixels, valid)
+        measures = _measure(pixels, maps)
         thresholds = [self._threshold(option) for option in options]
-        lowest = min(thresholds)
-        found = find_peaks(maps.scores, lowest, self.cell)
+        found = find_peaks(maps.scores, lowest := min(thresholds), self.cell)
 
         width, height = pictures[0].width, pictures[0].height
         stretch = np.array([width / size[1], height / size[0], 1])
@@ -153,63 +150,52 @@ class Counter:
         if wanted := [index for index, option in enumerate(options) if option.density]:
             grids = maps.density if len(wanted) == len(options) else maps.density[wanted]
             cell = self.cell * width / size[1], self.cell * height / size[0]
-            encoded = encode_densities(grids, [summaries[index][0] for index in wanted], cell)
+            encoded = encode_densities(grids, [measures[index].plants for index in wanted], cell)
             densities = dict(zip(wanted, encoded, strict=True))
 
         results: list[CountResult | CropglassError] = []
         for index, (picture, option, peaks) in enumerate(zip(pictures, options, found, strict=True)):
-            count, novelty, sharpness = summaries[index]
-            if self.calibration.is_foreign(novelty) and not option.force:
-                results.append(self._refusal())
+            measured = measures[index]
+            if not option.force and (error := refusal(self.card, self.calibration, measured)):
+                results.append(error)
                 continue
             if thresholds[index] > lowest:
                 peaks = peaks[peaks[:, 2] >= thresholds[index]]
             distance = option.peak_distance or self.calibration.peak_distance * stretch[0]
             peaks = thin(_inside(peaks * stretch, width, height), distance)
+            interval = self.calibration.interval(measured.plants, measured.novelty, measured.sharpness)
+            lacking = len(picture.pixels) < self.bands or lacks_colour(self.calibration, measured)
+            gsd_cm = option.gsd_cm or picture.gsd_cm
             results.append(
                 CountResult(
                     model=self.card.name,
                     version=self.card.version,
                     width=width,
                     height=height,
-                    count=count,
-                    interval=self.calibration.interval(count, novelty, sharpness),
+                    count=measured.plants,
+                    interval=None if lacking else interval,
                     peaks=peaks.round(2).tolist(),
-                    count_diff=abs(count - len(peaks)),
+                    count_diff=abs(measured.plants - len(peaks)),
                     density=densities.get(index),
-                    warnings=self._warnings(picture, option, novelty, sharpness),
+                    warnings=warnings(self.card, self.calibration, measured, gsd_cm, lacks_band=lacking),
                 )
             )
         return results
 
-    def _refusal(self) -> InvalidInput:
-        return InvalidInput(
-            f"Most of the image looks nothing like the imagery that {self.card.name} counts.",
-            "Check the model's name and the resolution, or use `force` to count anyway.",
-        )
 
-    def _warnings(
-        self, picture: Picture, options: CountOptions, novelty: float, sharpness: float
-    ) -> list[str]:
-        name, gsd_cm = self.card.name, options.gsd_cm or picture.gsd_cm
-        warnings = []
-        if len(picture.pixels) < self.bands:
-            warnings.append(f"The image lacks a band that {name} needs, so the count is unreliable.")
-        if gsd_cm and not self.card.gsd_cm:
-            warnings.append(f"{name} states no ground resolution, so the image was not resampled to one.")
-        if (ratio := coarseness(self.card.gsd_cm, gsd_cm)) > COARSE:
-            warnings.append(
-                f"The image is {ratio:.1f} times coarser than the imagery that {name} learnt from."
-            )
-        if math.isnan(sharpness):
-            warnings.append("The image is blank, or too small to check its quality.")
-        if self.calibration.is_blurred(sharpness):
-            warnings.append("The image is blurred, which can hide plants.")
-        if self.calibration.is_unfamiliar(novelty):
-            warnings.append(f"The image is unlike those that {name} learnt from: check the peaks by eye.")
-        if self.card.simulated:
-            warnings.append(f"{name} learnt from simulated imagery, and says nothing about a real crop.")
-        return warnings
+def _measure(pixels: Tensor, maps: Maps) -> list[Measures]:
+    """Sum up each image of a batch, in one transfer from the device. Plain images' maps are cleared."""
+    sampled = pixels[:, :3, ::_COLOUR_SAMPLING, ::_COLOUR_SAMPLING].float()
+    colour = (sampled - sampled[:, 1:2]).abs().amax((1, 2, 3))
+    novelty, sharpness = maps.quality.flatten(2).nanmedian(2).values.unbind(1)
+    rows = torch.stack([maps.density.sum((1, 2)), novelty, sharpness, colour], dim=1).tolist()
+    measures = list(map(Measures._make, rows))
+    for index, measured in enumerate(measures):
+        # The edge between a plain colour and its padding has texture, but is no plant.
+        if math.isnan(measured.sharpness) and _is_plain(pixels[index]):
+            maps.density[index] = maps.scores[index] = 0
+            measures[index] = measured._replace(plants=0.0)
+    return measures
 
 
 def _inside(peaks: NDArray, width: int, height: int) -> NDArray:
