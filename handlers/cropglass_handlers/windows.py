@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 from pydantic_core import to_json
 from ts.context import Context
 
-from cropglass.serving.metrics import STAGE_SECONDS
 from cropglass.store import StoredModel
 from cropglass_handlers.worker import Worker, set_statuses
 
@@ -27,9 +26,7 @@ class WindowsHandler(Worker["Counter"]):
 
         job = self.job(context, index)
         try:
-            counter = self.model(job.model, job.version)
-            with STAGE_SECONDS.labels(self.pool, "infer").time():
-                status, reply = 200, answer(counter, body)
+            status, reply = 200, answer(self.model(job.model, job.version), body)
         except Exception as error:
             failure = self.explain(error, [job])
             status, reply = failure.status, to_json(failure.problem())

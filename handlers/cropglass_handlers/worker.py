@@ -15,6 +15,7 @@ import torch
 from ts.context import Context
 
 from cropglass.errors import CropglassError
+from cropglass.images import warm_decoder
 from cropglass.runtime import choose_device
 from cropglass.serving import wire
 from cropglass.serving.logs import configure_logging
@@ -107,6 +108,7 @@ class Worker(ABC, Generic[Model]):
         self.device = choose_device(f"cuda:{gpu}" if assigned else self.settings.device)
         if self.device.type == "cuda":
             torch.cuda.set_device(self.device)
+        warm_decoder(self.device)
 
     def _build(self, stored: StoredModel) -> Model:
         name, version = stored.card.name, stored.card.version

@@ -14,7 +14,10 @@ import httpx
 import psutil
 import pytest
 
+from cropglass.errors import CropglassError
 from cropglass.serving.local import local_server
+from cropglass.serving.settings import ServerSettings
+from cropglass.serving.windows import WindowWorkers
 from cropglass.store import ModelStore
 
 COUNT = "/v1/count/maize?force=true"
@@ -82,7 +85,7 @@ def finish(connection):
 def test_only_the_named_models_are_offered(small):
     assert [card["name"] for card in small.http.get("/v1/models").json()] == ["maize"]
     assert small.http.post("/v1/diagnose", content=b"x").status_code == 404
-    assert small.http.get("/readyz").json()["workers"] == {"counter": 1, "windows": 1}
+    assert small.http.get("/readyz").json()["workers"] == {"counter": 1}
 
 
 def test_oversized_requests_are_refused_without_being_read(small, picture):
@@ -149,6 +152,17 @@ def test_a_killed_backend_comes_back_and_readiness_tells_the_truth(
     assert small.http.post(COUNT, content=picture()).status_code == 200
     assert worker(small) != old_worker
     assert metric(small.http, "cropglass_restarts_total", process=name) == 1
+
+
+def test_the_field_worker_runs_at_low_priority_and_only_while_it_is_needed(small, metric, eventually):
+    settings = ServerSettings(run_dir=Path(java(small).cwd()), field_idle_seconds=0.1)
+    with WindowWorkers(settings) as workers:
+        with pytest.raises(CropglassError, match="maize has no version 9"):
+            workers.call("maize", 9, b"window")
+        (field_worker,) = set(java(small).children()) - {worker(small)}
+        assert field_worker.nice() > worker(small).nice()
+    eventually(lambda: not field_worker.is_running())
+    assert metric(small.http, "cropglass_restarts_total", process="windows") == 0
 
 
 def test_a_killed_gateway_and_consumer_come_back(small, picture, metric, eventually):

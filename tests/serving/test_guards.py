@@ -21,15 +21,15 @@ from cropglass.serving.sizing import plan_for
 
 
 @pytest.fixture
-def gateway(tmp_path):
+def gateway():
     """A gateway with the given settings and no TorchServe behind it."""
 
     def make(**values):
-        settings = ServerSettings(run_dir=tmp_path, **values)
-        RunDir.create(tmp_path, plan_for(settings, cores=2, memory_mb=8000, gpu_mb=[]))
+        settings = ServerSettings(run_dir=run.root, **values)
         return TestClient(create_app(settings), base_url="http://127.0.0.1:8080")
 
-    return make
+    with RunDir.temporary(plan_for(ServerSettings(), cores=2, memory_mb=8000, gpu_mb=[])) as run:
+        yield make
 
 
 def operations(server):

@@ -41,7 +41,7 @@ def create_app(settings: ServerSettings) -> FastAPI:
     state.run = RunDir.of(settings)
     state.plan = state.run.plan()
     state.catalog = Catalog(settings)
-    state.backend = Backend(state.run.inference_socket)
+    state.backend = Backend(state.run)
     state.inference = inference.Inference(state.catalog, state.plan, state.backend, settings.max_images)
 
     app.include_router(inference.router)

@@ -6,13 +6,14 @@ known peer: it writes a body's pieces as they are, and leaves the parsing to htt
 
 import asyncio
 from collections.abc import Mapping
-from pathlib import Path
+from contextlib import suppress
 from typing import NamedTuple
 
 import httptools
 
 from cropglass.serving.bodies import Pieces
 from cropglass.serving.problems import Unavailable
+from cropglass.serving.rundir import RunDir
 from cropglass.serving.wire import STATUSES_HEADER
 
 _STATUSES = STATUSES_HEADER.encode()
@@ -70,8 +71,8 @@ class _Connection(asyncio.Protocol):
 class Backend:
     """Kept-alive connections to TorchServe, each carrying one job at a time."""
 
-    def __init__(self, socket: Path) -> None:
-        self._socket = str(socket)
+    def __init__(self, run: RunDir) -> None:
+        self._run = run
         self._idle: list[_Connection] = []
 
     async def post(self, pool: str, headers: Mapping[str, str], body: Pieces) -> Reply:
@@ -105,7 +106,8 @@ class Backend:
             connection = self._idle.pop()
             if connection.open and not connection.transport.is_closing():
                 return connection
-        try:
-            return (await asyncio.get_running_loop().create_unix_connection(_Connection, self._socket))[1]
-        except OSError:
-            raise Unavailable("The models are starting.", "Try again shortly.") from None
+        if self._run.started.exists():  # TorchServe would hold a job that another replica could answer now.
+            with suppress(OSError):
+                socket = str(self._run.inference_socket)
+                return (await asyncio.get_running_loop().create_unix_connection(_Connection, socket))[1]
+        raise Unavailable("The models are starting.", "Try again shortly.")

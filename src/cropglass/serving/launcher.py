@@ -5,8 +5,8 @@ import os
 import signal
 import socket
 import sys
-import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -40,10 +40,7 @@ def launch(announce: Callable[[str], None]) -> None:
         listeners = [stack.enter_context(listener) for listener in _listen(settings, plan.gateways)]
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{listeners[0].getsockname()[1]}"
-        # A socket's path may have about 100 bytes, and Java's properties are ASCII.
-        plain = len(temp := tempfile.gettempdir()) < 50 and temp.isascii() and " " not in temp
-        root = stack.enter_context(tempfile.TemporaryDirectory("", "cropglass-", temp if plain else "/tmp"))
-        run = RunDir.create(Path(root), plan)
+        run = stack.enter_context(RunDir.temporary(plan))
         torchserve.configure(run, plan, settings, preload)
         log.info("Starting", extra={"fields": {"url": url, "models": preload, "plan": plan.model_dump()}})
         supervisor = _Supervisor(run, plan, settings)
@@ -73,7 +70,7 @@ def _listen(settings: ServerSettings, count: int) -> list[socket.socket]:
             for _ in range(count)
         ]
     except OSError as error:
-        cause = os.strerror(error.errno) if (error.errno or 0) > 0 else "unknown host"
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown host"
         detail = f"Cannot listen on {settings.host}:{settings.port}: {cause}."
         raise InvalidInput(detail, "Choose another --port or --host.") from None
     if hasattr(socket, "TCP_USER_TIMEOUT"):  # Drops a client that stops reading its reply.
@@ -106,7 +103,7 @@ class _Supervisor:
 
     def wait_until_ready(self) -> bool:
         """Wait for every worker to be warm, or for a signal. Any death before then stops the start."""
-        wanted = {name: pool.workers for name, pool in self._plan.pools.items()}
+        wanted = {name: pool.workers for name, pool in self._plan.pools.items() if not pool.on_demand}
         while not self._signals:
             if failure := self._run.failure():
                 raise CropglassError(failure, "Repair it, roll it back, or leave it out with --model.")
@@ -116,7 +113,7 @@ class _Supervisor:
                 if child.has_just_died():
                     detail = f"The {child.name} process ended with status {child.process.returncode}."
                     raise CropglassError(detail, "The log above has its last words.")
-            if self._run.ready_workers() == wanted:
+            if self._run.ready_workers() >= Counter(wanted):
                 self._run.started.touch()
                 return True
             time.sleep(_TICK_SECONDS)
@@ -128,6 +125,7 @@ class _Supervisor:
             for child in self._children:
                 if child.has_just_died():
                     self._mourn(child.name, child.process.pid)
+                    mark_process_dead(child.process.pid, str(self._run.metrics))
                 if child.due is not None and child.due <= time.monotonic():
                     child.start()
             for pool, pid in self._run.remove_dead_workers():
@@ -137,7 +135,8 @@ class _Supervisor:
     def drain(self, listeners: list[socket.socket]) -> None:
         """Let requests in flight finish while TorchServe still runs. A second Ctrl-C cuts that short."""
         log.info("Draining")
-        self._run.draining.touch()
+        with suppress(OSError):
+            self._run.draining.touch()
         for listener in listeners:
             listener.close()
         grace = {"gateway": self._settings.drain_seconds + 2, "consumer": _CONSUMER_GRACE_SECONDS}
@@ -158,7 +157,6 @@ class _Supervisor:
         log.error("A process died, and will be restarted", extra={"fields": {"process": name, "pid": pid}})
         with suppress(OSError):  # A full disk must not stop the supervision.
             self._run.record_restart(name)
-        mark_process_dead(pid, str(self._run.metrics))
 
     def _environment(self) -> dict[str, str]:
         env = os.environ | {

@@ -5,17 +5,24 @@ description runs nvidia-smi on a thread that also carries requests.
 """
 
 import os
+import re
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory, gettempdir
 from typing import Self
 
 import psutil
+from prometheus_client.multiprocess import mark_process_dead
 
 from cropglass.atomic import replacing
 from cropglass.errors import CropglassError
 from cropglass.serving.settings import ServerSettings
 from cropglass.serving.sizing import Plan
+
+_SHARED_MEMORY = "/dev/shm"
 
 
 @dataclass(frozen=True)
@@ -25,13 +32,22 @@ class RunDir:
     root: Path
 
     @classmethod
-    def create(cls, root: Path, plan: Plan) -> Self:
-        run = cls(root)
-        for folder in run.metrics, root / "workers":
-            folder.mkdir()
-        (root / "plan.json").write_text(plan.model_dump_json())
-        (root / "restarts").touch()
-        return run
+    @contextmanager
+    def temporary(cls, plan: Plan) -> Iterator[Self]:
+        # A socket's path may have about 100 bytes, and Java's properties are ASCII.
+        temp = gettempdir() if re.fullmatch(r"[\w./-]{1,50}", gettempdir(), re.ASCII) else "/tmp"
+        # Metric files are mapped into memory: on a full disk, counting would kill the process.
+        shared = _SHARED_MEMORY if os.access(_SHARED_MEMORY, os.W_OK) else temp
+        with (
+            TemporaryDirectory(prefix="cropglass-", dir=temp) as root,
+            TemporaryDirectory(prefix="cropglass-", dir=shared) as metrics,
+        ):
+            run = cls(Path(root))
+            run.metrics.symlink_to(metrics)
+            (run.root / "workers").mkdir()
+            (run.root / "restarts").touch()
+            (run.root / "plan.json").write_text(plan.model_dump_json())
+            yield run
 
     @classmethod
     def of(cls, settings: ServerSettings) -> Self:
@@ -42,6 +58,10 @@ class RunDir:
     @property
     def inference_socket(self) -> Path:
         return self.root / "inference.sock"
+
+    @property
+    def management_socket(self) -> Path:
+        return self.root / "management.sock"
 
     @property
     def metrics(self) -> Path:
@@ -78,8 +98,14 @@ class RunDir:
     def remove_dead_workers(self) -> list[tuple[str, int]]:
         dead = [(pool, pid) for pool, pid in self._workers() if not _alive(pid)]
         for pool, pid in dead:
-            (self.root / "workers" / f"{pool}.{pid}").unlink()
+            self._forget(pool, pid)
         return dead
+
+    def dismiss(self, pool: str) -> None:
+        """Forget workers that are about to be stopped, so that their end is not taken for a death."""
+        for name, pid in self._workers():
+            if name == pool:
+                self._forget(pool, pid)
 
     def record_restart(self, process: str) -> None:
         with (self.root / "restarts").open("a") as file:
@@ -87,6 +113,10 @@ class RunDir:
 
     def restarts(self) -> Counter[str]:
         return Counter((self.root / "restarts").read_text().split())
+
+    def _forget(self, pool: str, pid: int) -> None:
+        (self.root / "workers" / f"{pool}.{pid}").unlink(missing_ok=True)
+        mark_process_dead(pid, str(self.metrics))
 
     def _workers(self) -> list[tuple[str, int]]:
         return [(marker.stem, int(marker.suffix[1:])) for marker in (self.root / "workers").iterdir()]

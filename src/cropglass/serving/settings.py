@@ -47,6 +47,10 @@ class ServerSettings(Settings):
     batch_size: PositiveInt | None = None
     loaded_models: PositiveInt = Field(8, description="Models that each worker keeps in memory.")
 
+    field_idle_seconds: PositiveFloat = Field(
+        120, description="How long a CPU's field worker outlasts a job."
+    )
+
     run_dir: Path | None = Field(None, description="Set by the launcher, for its children.")
 
     @property

@@ -30,6 +30,8 @@ class Pool(BaseModel):
     batch_size: int
     images_per_job: int = 1
     max_queue: int = 0
+    on_demand: bool = False
+    """Has workers only around the times that it has work."""
 
     @property
     def slots(self) -> int:
@@ -75,7 +77,7 @@ def _cpu_pools(cores: int, memory_mb: int) -> dict[str, Pool]:
     return {
         "counter": Pool(workers=workers, threads=cores, batch_size=4, max_queue=128),
         "diagnoser": Pool(workers=workers, threads=cores, batch_size=2, max_queue=32),
-        "windows": Pool(workers=1, threads=cores, batch_size=1),
+        "windows": Pool(workers=1, threads=cores, batch_size=1, on_demand=True),
     }
 
 

@@ -46,7 +46,7 @@ async def readiness(request: Request) -> Health:
         raise Unavailable("The server is shutting down.", "Use another replica.")
     workers = state.run.ready_workers()
     missing = [pool for pool in state.plan.pools if pool != "windows" and not workers[pool]]
-    if missing or not state.run.started.exists() or not await state.backend.is_up():
+    if missing or not await state.backend.is_up():
         raise Unavailable(
             f"The {' and '.join(missing) or 'model'} workers are starting.", "Try again shortly."
         )

@@ -70,7 +70,8 @@ def configure(run: RunDir, plan: Plan, settings: ServerSettings, preload: dict[s
     properties = Template(_CONFIG.joinpath("config.properties").read_text()).safe_substitute(
         run=run.root,
         inference_socket=run.inference_socket,
-        pools=",".join(plan.pools),
+        management_socket=run.management_socket,
+        pools=",".join(name for name, pool in plan.pools.items() if not pool.on_demand),
         gpus=plan.gpus,
         threads=max(2, plan.gateways),
         queue=100 + 2 * plan.gateways * max(pool.slots for pool in plan.pools.values()),
