@@ -14,7 +14,6 @@ import httpx
 import numpy as np
 import shapely
 from PIL import Image
-from pillow_heif import register_heif_opener
 
 from benchmarks.field import WORK, drawn, timed
 from benchmarks.figures import Figures, median_seconds, seconds_of
@@ -38,6 +37,8 @@ def time_imports(figures: Figures) -> None:
 
 def time_images(figures: Figures, workload: Workload, url: str) -> None:
     """One image at a time, with the default options."""
+    from pillow_heif import register_heif_opener  # Only this part needs an encoder.
+
     register_heif_opener()
     tile, photo = pixels_of(workload.tiles[0]), pixels_of(workload.photos[0])
     crowded = SimulatedField(FIELD_PLANTS, angle=0).draw(600, 600, 1152, 1152)[..., :3]
