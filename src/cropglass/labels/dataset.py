@@ -30,7 +30,7 @@ class Sample:
     caption: str | None = None
     lesion_mask: Path | None = None
     gsd_cm: float | None = None
-    """The ground size of a pixel, for an image that does not state its own."""
+    """The ground size of a pixel, where the labels state one. It overrides a GeoTIFF's own."""
 
     @property
     def centres(self) -> list[tuple[float, float]]:

@@ -83,7 +83,9 @@ def _load(file: Path) -> list[vector.Layer]:
         try:
             return vector.read_layers(file)
         except InvalidInput as error:  # Its own remedies speak of options that only counting has.
-            raise InvalidInput(error.detail, "Export the layer again, with its CRS.") from error
+            raise InvalidInput(
+                error.detail.rstrip(".") + ".", "Export the layer again, with its CRS."
+            ) from error
 
 
 def _labelled_areas(candidates: list[_Shapes], plants: _Shapes) -> _Shapes:

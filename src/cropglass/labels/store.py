@@ -74,7 +74,7 @@ class StoredLabel(BaseModel, frozen=True):
     height: int
     points: tuple[Point, ...]
     split: Split
-    gsd_cm: float | None = Field(None, description="As stated on saving. A GeoTIFF states its own.")
+    gsd_cm: float | None = Field(None, description="As stated on saving. It overrides a GeoTIFF's own.")
     origin: str
     revision: int
 
