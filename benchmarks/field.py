@@ -30,10 +30,11 @@ def drawn(plants: int, work: Path) -> Path:
     """The folder of a field of that size, which is drawn once."""
     folder = work / str(plants)
     if not folder.exists():
-        draft = work / "drawing"
+        draft = work / f"drawing-{os.getpid()}"
         command = [sys.executable, "-m", "cropglass", "simulate", str(draft), "--plants", str(plants)]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        draft.rename(folder)
+        with suppress(OSError):  # Another run drew it meanwhile.
+            draft.rename(folder)
     return folder
 
 

@@ -1,7 +1,6 @@
 """Any GDAL raster, read by window as 8-bit colour with a mask, at any scale."""
 
 import math
-import os
 import random
 import threading
 import warnings
@@ -14,6 +13,7 @@ from typing import Self
 import cv2
 import numpy as np
 import rasterio
+from rasterio._err import CPLE_BaseError
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 from rasterio.windows import Window
@@ -52,26 +52,19 @@ class Mosaic:
             )
             try:
                 self._raster = stack.enter_context(rasterio.open(path, **(OPEN_ALONE if uploaded else {})))
-            except (RasterioIOError, ValueError) as error:  # the second for a garbled CRS
+                self.height, self.width = self._raster.shape
+                self._check_layout()
+                self.ground = Ground.of(self._raster)
+                self._jpeg = None
+                if JpegTiles.suit(self._raster):
+                    self._jpeg = JpegTiles(self._raster, stack.enter_context(path.open("rb")), self._lock)
+                    stack.callback(self._jpeg.close)
+                self._interpret(white_level)
+            except (RasterioIOError, CPLE_BaseError, ValueError) as error:
                 kind = "a GeoTIFF" if uploaded else "a raster that GDAL reads"
                 raise UnsupportedFormat(
                     f"The mosaic is not {kind}, or is damaged.", "Export it again as a GeoTIFF."
                 ) from error
-            self.height, self.width = self._raster.shape
-            self._check_layout()
-            self.ground = Ground.of(self._raster)
-            self.stamp = [
-                (file.st_size, file.st_mtime_ns)
-                for file in map(os.stat, filter(os.path.isfile, self._raster.files))
-            ]
-            """Changes with the file, or with any that a VRT draws on."""
-            self._jpeg = None
-            if JpegTiles.suit(self._raster):
-                self._jpeg = JpegTiles(self._raster, stack.enter_context(path.open("rb")), self._lock)
-                stack.callback(self._jpeg.close)
-            self._masked = self._raster.mask_flag_enums[0] == [MaskFlags.per_dataset]
-            self._nodata, self._dtype = self._raster.nodata, self._raster.dtypes[0]
-            self._interpret(white_level)
             self._stack = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -85,6 +78,12 @@ class Mosaic:
     def bands(self) -> int:
         """Red, green, blue and any further bands, but not alpha."""
         return len(self._colours)
+
+    @property
+    def stamp(self) -> list[tuple[int, int]]:
+        """Changes with the file, or with any that a VRT draws on."""
+        files = (path.stat() for path in map(Path, self._raster.files) if path.is_file())
+        return [(file.st_size, file.st_mtime_ns) for file in files]
 
     @property
     def band_rows(self) -> int | None:
@@ -149,6 +148,8 @@ class Mosaic:
         """Decide once, for the whole raster, which band is alpha and which value is white."""
         raster = self._raster
         roles = list(raster.colorinterp)
+        self._masked = raster.mask_flag_enums[0] == [MaskFlags.per_dataset]
+        self._nodata, self._dtype = raster.nodata, raster.dtypes[0]
         self._colours = colours_first(roles)
         self._alpha = self._palette = None
         self.white_level = white_level or 255.0

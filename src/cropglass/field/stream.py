@@ -11,8 +11,8 @@ import numpy as np
 
 from cropglass.counting.calibration import Calibration
 from cropglass.counting.design import HALO, Design
+from cropglass.counting.doubts import Measures, refusal
 from cropglass.counting.reading import Reading
-from cropglass.errors import InvalidInput
 from cropglass.field.ahead import map_ahead
 from cropglass.field.mosaic import Box, Mosaic
 from cropglass.field.survey import GRAIN, Piece, Survey
@@ -52,18 +52,20 @@ class Stream:
         """Look at a few scattered places, so that the wrong model is refused before the long count."""
         boxes = self._mosaic.scattered(3 * GRAIN, self._survey.scale)
         pieces = (piece for box in boxes if (piece := self._measure(box)))
-        familiar = foreign = 0
+        familiar, refusals = 0, []
         for piece in islice(pieces, PROBES):
-            novelty = piece.cells.novelty[piece.cells.novelty > 0]
-            if novelty.size and calibration.is_foreign(float(np.median(novelty))):
-                foreign += 1
-            elif novelty.size and (familiar := familiar + 1) == 2:
+            cells = piece.cells
+            if not (seen := cells.novelty > 0).any():
+                continue
+            novelty, sharpness = (float(np.median(layer[seen])) for layer in (cells.novelty, cells.sharpness))
+            colour = float(np.ptp(cells.colour, axis=2).max())
+            measured = Measures(float(cells.density.sum()), novelty, sharpness, colour)
+            if reason := refusal(self._engine.card, calibration, measured):
+                refusals.append(reason)
+            elif (familiar := familiar + 1) == 2:
                 return
-        if foreign > 2 * familiar:
-            raise InvalidInput(
-                f"The mosaic looks nothing like the imagery that {self._engine.card.name} learnt from.",
-                "Check the model's name and the bands' order, or use `force` to count anyway.",
-            )
+        if len(refusals) > 2 * familiar:
+            raise refusals[0]
 
     def pieces(self) -> Generator[tuple[Box, Piece | None], None, None]:
         """Each core with its piece, which is None where nothing is imaged."""
