@@ -22,7 +22,7 @@ def saved():
         file = BytesIO()
         if kind == "HEIF":
             pytest.importorskip("pillow_heif").register_heif_opener()
-        image.save(file, kind, **options)
+        image.copy().save(file, kind, **options)
         return file.getvalue()
 
     return save

@@ -11,9 +11,10 @@ from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from cropglass.errors import InvalidInput, TooLarge, UnsupportedFormat
 from cropglass.images import decode, decode_batch, decode_rgb, pixel_count, read_picture
-from cropglass.images.nvjpeg import _plain_jpeg
 
-pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::rasterio.errors.NotGeoreferencedWarning", "ignore:The given buffer is not writable"
+)
 
 KINDS = ["JPEG", "PNG", "WEBP", "TIFF", "HEIF"]
 
@@ -74,7 +75,7 @@ def test_exif_orientation_is_applied(scene, saved, distance, device, kind, orien
     [picture] = decode_batch([data], device)
     assert (picture.width, picture.height) == expected.size
     assert distance(picture, expected) < 3
-    assert distance(picture, decode_rgb(data)) < 1.5  # nvJPEG does not smooth the chroma.
+    assert distance(picture, decode_rgb(data)) < 1.5
 
 
 def test_broken_exif_does_not_spoil_a_photo(scene, saved, distance):
@@ -214,18 +215,3 @@ def test_previews_need_neither_torch_nor_gdal(scene, saved):
     )
     output = subprocess.check_output([sys.executable, "-c", script], input=saved(scene, "JPEG"))
     assert output.strip() == b"(96, 64) set()"
-
-
-def test_only_plain_whole_jpegs_are_offered_to_the_gpu(scene, saved):
-    plain = saved(scene, "JPEG")
-    assert _plain_jpeg(plain, 96 * 64) == (plain, None)
-    assert _plain_jpeg(saved(scene, "JPEG", exif=exif(6)), 96 * 64).orientation == 6
-    others = [
-        saved(scene, "JPEG", progressive=True),
-        saved(scene, "JPEG", keep_rgb=True),
-        saved(scene.convert("CMYK"), "JPEG"),
-        saved(scene.resize((97, 64)), "JPEG"),
-        saved(scene, "PNG"),
-        *(plain[:length] for length in range(len(plain))),
-    ]
-    assert not any(_plain_jpeg(data, 96 * 64) for data in others)

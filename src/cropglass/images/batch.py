@@ -38,7 +38,7 @@ def decode_batch(
     if device.type == "cuda":
         from cropglass.images.nvjpeg import decode_jpegs
 
-        outcomes.update(decode_jpegs(bodies, device, max_pixels))
+        outcomes.update(decode_jpegs(bodies, device, max_pixels, at_least))
     rest = [index for index in range(len(bodies)) if index not in outcomes]
     for index, outcome in zip(rest, (_threads.map if len(rest) > 1 else map)(on_cpu, rest), strict=True):
         outcomes[index] = outcome.to(device) if isinstance(outcome, Picture) else outcome
@@ -46,7 +46,7 @@ def decode_batch(
 
 
 def warm_decoder(device: torch.device) -> None:
-    """Decode one JPEG, so that no request waits for nvJPEG to start."""
+    """Decode a batch of JPEGs, so that no request waits for nvJPEG to start and to allocate."""
     sample = BytesIO()
     Image.new("RGB", (512, 512)).save(sample, "JPEG")
-    decode_batch([sample.getvalue()], device)
+    decode_batch([sample.getvalue()] * (32 if device.type == "cuda" else 1), device)

@@ -11,13 +11,15 @@ _FRAME = struct.Struct(">BHHB")
 _BASELINE, _METADATA, _ADOBE = b"\xff\xc0", b"\xff\xe1", b"\xff\xee"
 _FRAMES = {bytes([0xFF, kind]) for kind in range(0xC0, 0xD0) if kind not in (0xC4, 0xC8, 0xCC)}
 _TABLES = {b"\xff\xc4", b"\xff\xdb"}  # Without its own, nvJPEG uses those of an earlier image.
+_SUBSAMPLINGS = {b"\x11\x11\x11": (1, 1), b"\x21\x11\x11": (1, 2), b"\x22\x11\x11": (2, 2)}
 _MAX_SEGMENTS = 200
 
 
 class Header(NamedTuple):
     width: int
     height: int
-    baseline_ycbcr: bool
+    subsampling: tuple[int, int] | None
+    """Rows and columns that share a chroma sample, or None unless it is a plain baseline YCbCr JPEG."""
     has_metadata: bool
     """Whether it holds EXIF or XMP, and so may state an orientation."""
     scan_start: int
@@ -41,8 +43,9 @@ def read_header(data: bytes) -> Header | None:
         start, scan_start = segments[frame], segments[START_OF_SCAN]
         bits, height, width, components = _FRAME.unpack_from(data, start)
         names = data[start + 6 : start + 6 + 3 * components : 3]
+        subsampling = _SUBSAMPLINGS.get(bytes(data[start + 7 : start + 6 + 3 * components : 3]))
         ycbcr = names == b"\1\2\3" and (_ADOBE not in segments or data[segments[_ADOBE] + 11] == 1)
     except (struct.error, ValueError, LookupError):
         return None
     plain = frame == _BASELINE and bits == 8 and ycbcr and segments.keys() >= _TABLES
-    return Header(width, height, plain, _METADATA in segments, scan_start)
+    return Header(width, height, subsampling if plain else None, _METADATA in segments, scan_start)

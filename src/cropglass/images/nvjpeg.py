@@ -3,11 +3,15 @@
 import logging
 import threading
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
+from torch.nn.functional import conv2d, pad
 from torchvision.io import ImageReadMode, decode_jpeg
 
 from cropglass.images.jpeg import END_OF_IMAGE, read_header
@@ -23,27 +27,43 @@ warnings.filterwarnings("ignore", "The given buffer is not writable", module=__n
 class _Jpeg(NamedTuple):
     data: bytes
     orientation: object
+    subsampling: tuple[int, int]
 
 
-def decode_jpegs(bodies: Sequence[bytes], device: torch.device, max_pixels: int) -> dict[int, Picture]:
+def decode_jpegs(
+    bodies: Sequence[bytes], device: torch.device, max_pixels: int, at_least: int | None
+) -> dict[int, Picture]:
     """Decode those bodies that nvJPEG handles well, and return them by their index."""
-    plain = {index: jpeg for index, body in enumerate(bodies) if (jpeg := _plain_jpeg(body, max_pixels))}
-    return _on_gpu(plain, device)
+    jpegs = {index: jpeg for index, body in enumerate(bodies) if (jpeg := _plain_jpeg(body, max_pixels))}
+    decoded = _nvjpeg(jpegs, device)
+    alike = defaultdict(list)
+    for index, pixels in decoded.items():
+        will_shrink = at_least is not None and min(pixels.shape[1:]) >= 2 * at_least
+        if jpegs[index].subsampling != (1, 1) and not will_shrink:
+            alike[pixels.shape, jpegs[index].subsampling].append(index)
+    for (_, subsampling), members in alike.items():
+        batch = torch.stack([decoded[index] for index in members])
+        decoded.update(zip(members, _smooth_chroma(batch, subsampling), strict=True))
+    return {
+        index: Stored(pixels, pixels.shape[2], pixels.shape[1], jpegs[index].orientation).picture()
+        for index, pixels in decoded.items()
+    }
 
 
 def _plain_jpeg(data: bytes, max_pixels: int) -> _Jpeg | None:
     """Pick out a whole, baseline, YCbCr JPEG. All else goes to the CPU, which also words the errors."""
     header = read_header(data)
-    if header is None or not header.baseline_ycbcr or not 0 < header.width * header.height <= max_pixels:
+    if header is None or header.subsampling is None or not 0 < header.width * header.height <= max_pixels:
         return None
     if data.rfind(END_OF_IMAGE) < header.scan_start:  # nvJPEG makes up the rest of a truncated file.
         return None
     with suppress(Exception):
-        return _Jpeg(data, orientation_of(open_photo(data, "JPEG")) if header.has_metadata else None)
+        orientation = orientation_of(open_photo(data, "JPEG")) if header.has_metadata else None
+        return _Jpeg(data, orientation, header.subsampling)
     return None
 
 
-def _on_gpu(jpegs: dict[int, _Jpeg], device: torch.device) -> dict[int, Picture]:
+def _nvjpeg(jpegs: dict[int, _Jpeg], device: torch.device) -> dict[int, Tensor]:
     """Decode what nvJPEG accepts. It fails a batch for one bad file, which halving then isolates."""
     if not jpegs:
         return {}
@@ -52,14 +72,31 @@ def _on_gpu(jpegs: dict[int, _Jpeg], device: torch.device) -> dict[int, Picture]
         with _nvjpeg_lock:
             # The decoder writes from a stream of its own, into memory that queued work may still read.
             torch.cuda.current_stream(device).synchronize()
-            decoded = decode_jpeg(encoded, ImageReadMode.RGB, device=device)
+            return dict(zip(jpegs, decode_jpeg(encoded, ImageReadMode.RGB, device=device), strict=True))
     except RuntimeError as error:
         if len(jpegs) == 1:
-            log.info("nvJPEG refused an image, so the CPU decodes it: %s", error)
+            log.info("nvJPEG refused an image, so the CPU decodes it: %s", str(error).partition("\n")[0])
             return {}
         items, half = list(jpegs.items()), len(jpegs) // 2
-        return _on_gpu(dict(items[:half]), device) | _on_gpu(dict(items[half:]), device)
-    return {
-        index: Stored(pixels, pixels.shape[2], pixels.shape[1], jpeg.orientation).picture()
-        for (index, jpeg), pixels in zip(jpegs.items(), decoded, strict=True)
-    }
+        return _nvjpeg(dict(items[:half]), device) | _nvjpeg(dict(items[half:]), device)
+
+
+def _smooth_chroma(batch: Tensor, subsampling: tuple[int, int]) -> Tensor:
+    """Give uint8 [B, 3, H, W] from nvJPEG the colours that the CPU's decoder, and so training, sees.
+
+    nvJPEG repeats each chroma sample, where libjpeg interpolates. The blocky edges add 0.4% to a count.
+    A [1, 2, 1] filter turns the one into the other, and is applied as a change so that fp16 is enough.
+    """
+    luma, change = _filters(subsampling, batch.device)
+    levels = batch.half()
+    chroma = levels - (levels * luma).sum(1, keepdim=True)
+    levels += conv2d(pad(chroma, (1, 1, 1, 1), mode="replicate"), change, groups=3)
+    return levels.round_().clamp_(0, 255).byte()
+
+
+@cache
+def _filters(subsampling: tuple[int, int], device: torch.device) -> tuple[Tensor, Tensor]:
+    taps = {1: torch.tensor([0.0, 1, 0]), 2: torch.tensor([0.25, 0.5, 0.25])}
+    change = torch.outer(*(taps[step] for step in subsampling)) - torch.outer(taps[1], taps[1])
+    luma = torch.tensor([0.299, 0.587, 0.114])
+    return luma.view(3, 1, 1).to(device, torch.half), change.repeat(3, 1, 1, 1).to(device, torch.half)

@@ -3,9 +3,12 @@
 import copy
 import logging
 import os
+from contextlib import suppress
 
 import torch
 from torch import Tensor, nn
+from torch._dynamo.exc import TorchDynamoException
+from torch._inductor.async_compile import shutdown_compile_workers
 
 from cropglass.runtime.graphs import Batched, graphed
 from cropglass.settings import Settings
@@ -23,7 +26,7 @@ class CudaForward:
         device: torch.device,
         *,
         max_batch: int,
-        compiled: bool = True,
+        compiled: bool,
     ) -> None:
         example = example[:1].to(device).contiguous()
         self._device, self._shape = device, example.shape[1:]
@@ -57,8 +60,10 @@ class _Half(nn.Module):
 
 def _compiled(module: nn.Module, example: Tensor, max_batch: int) -> Batched:
     """Compile once for every batch size."""
-    # The default is the temporary folder, which a reboot or a new container empties.
-    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(Settings().home / "cache" / "inductor")
+    cache = Settings().home / "cache" / "inductor"
+    with suppress(OSError):  # The default is the temporary folder, which a new container empties.
+        cache.mkdir(parents=True, exist_ok=True)
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache)
     compiled = torch.compile(module, dynamic=False)
 
     @torch.inference_mode()
@@ -70,7 +75,9 @@ def _compiled(module: nn.Module, example: Tensor, max_batch: int) -> Batched:
 
     try:
         run(torch.cat([example] * max_batch))
-    except torch._dynamo.exc.TorchDynamoException as error:  # Triton needs a C compiler, for one.
+    except (TorchDynamoException, OSError) as error:  # It needs a C compiler and a writable cache.
         log.warning("The model could not be compiled, and runs more slowly: %s", error)
         return module
+    finally:
+        shutdown_compile_workers()  # Left alone, a process for each core would stay in memory.
     return run
