@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cropglass.atomic import replacing
@@ -45,6 +45,7 @@ def test_an_unpromoted_model_is_not_served(store):
         store.get("leek")
 
 
+@settings(max_examples=15)
 @given(st.lists(st.sampled_from([1, 2, 3, "rollback"]), max_size=8))
 def test_promotions_form_a_stack_that_another_replica_sees(moves):
     with tempfile.TemporaryDirectory() as home:

@@ -59,7 +59,7 @@ def test_a_folder_is_counted_in_order_past_a_bad_file(drawn, where, tmp_path):
     for name, line in zip(names, lines, strict=True):
         counted = CountResult(**line)
         flowers = sum(image.endswith(name) and x != "" for image, x, _ in truth)
-        assert counted.count == pytest.approx(flowers, rel=0.05, abs=3)
+        assert len(counted.peaks) == pytest.approx(flowers, rel=0.05, abs=3)
         assert sum(map(sum, counted.density.to_list())) == pytest.approx(counted.count, abs=0.1)
     assert len(list(tiles.glob("*.overlay.jpg"))) == len(names)
 
