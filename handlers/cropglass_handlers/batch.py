@@ -13,7 +13,7 @@ from ts.context import Context
 
 from cropglass.errors import CropglassError, InvalidInput
 from cropglass.images import Picture, decode_batch, pixel_count
-from cropglass.serving import wire
+from cropglass.serving import handoff, wire
 from cropglass.serving.metrics import BATCH_SIZE, STAGE_SECONDS
 from cropglass_handlers.worker import Model, Worker, header, set_statuses
 
@@ -66,13 +66,11 @@ class ImageWorker(Worker[Model]):
         job = self.job(context, index)
         try:
             options = self._options(header(context, index, wire.OPTIONS_HEADER))
-            body = _only_file(fields)
+            return [_Image(job, options, data) for data in _bodies(job, fields)]
         except CropglassError as error:
             refused = _Image(job, self.options_type(), b"")
             refused.answer(error)
-            return [refused]
-        ends = accumulate(job.sizes or [len(body)], initial=0)
-        return [_Image(job, options, bytes(body[start:end])) for start, end in pairwise(ends)]
+            return [refused] * max(1, len(job.sizes))
 
     def _options(self, text: str | None) -> BaseModel:
         try:
@@ -131,10 +129,18 @@ def _batches(images: list[_Image], size: int, max_pixels: int) -> Iterator[list[
     yield batch
 
 
-def _only_file(fields: dict[str, Any]) -> memoryview:
-    """TorchServe gives a raw body as the field `body`, and a form's fields under their own names."""
+def _bodies(job: wire.Job, fields: dict[str, Any]) -> list[bytes]:
+    if job.shared:
+        try:
+            return handoff.collect(job.shared, job.sizes)
+        except OSError as error:  # The gateway has given the job up.
+            raise CropglassError(f"The job's images cannot be read: {error.strerror}.") from error
+    # TorchServe gives a raw body as the field `body`, and a form's fields under their own names.
     values = list(fields.values())
     if len(values) != 1 or not isinstance(values[0], bytes | bytearray):
         remedy = "Send one image a request, with `curl -T PATH` or `curl -F data=@PATH`."
         raise InvalidInput("The request holds something other than one image.", remedy)
-    return memoryview(values[0])
+    body = memoryview(values[0])
+    return [
+        bytes(body[start:end]) for start, end in pairwise(accumulate(job.sizes or [len(body)], initial=0))
+    ]

@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import sys
+import time
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from functools import lru_cache
@@ -48,6 +49,7 @@ class Worker(ABC, Generic[Model]):
         self._store = ModelStore(self.settings.home)
         self._load = lru_cache(config.get("loadedModels", 1))(self._build)
         self._archived: StoredModel | None = None
+        self._next_reading = 0.0
         if "runDir" in config:
             self._join_pool(context, RunDir(Path(config["runDir"])))
         else:
@@ -81,7 +83,9 @@ class Worker(ABC, Generic[Model]):
         return CropglassError("The model failed on this input.", "The server's log has the cause.")
 
     def record_gpu_memory(self) -> None:
-        if self.device.type == "cuda":
+        """At most once a second, as torch gathers all its statistics to give this one."""
+        if self.device.type == "cuda" and time.monotonic() > self._next_reading:
+            self._next_reading = time.monotonic() + 1
             GPU_MEMORY.labels(self.device).set(torch.cuda.memory_reserved(self.device))
 
     def _join_pool(self, context: Context, run: RunDir) -> None:

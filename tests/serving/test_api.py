@@ -124,8 +124,16 @@ def test_a_problem_names_its_cause_and_a_remedy(server, path, body, status, caus
     assert problem["request_id"] == reply.headers["x-request-id"]
 
 
-def test_a_body_over_torchserves_default_limit_is_served(server, picture):
-    assert server.http.post(COUNT, content=picture() + bytes(20 << 20)).json()["width"] == 96
+def test_large_bodies_give_the_same_answers_as_small_ones(server, picture):
+    def post(image):
+        return server.http.post(COUNT, content=image).json()
+
+    small = [picture(40 + index) for index in range(12)]
+    large = [image + bytes(index << 20) for index, image in enumerate(small)]
+    with ThreadPoolExecutor(6) as threads:
+        for expected, found in zip(map(post, small), threads.map(post, large), strict=True):
+            assert found["width"] == expected["width"]
+            assert found["count"] == pytest.approx(expected["count"], abs=0.01)
 
 
 def test_logs_are_json_with_request_ids_and_without_keys(server, picture, eventually):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from starlette.requests import Request
 
 from cropglass.errors import InvalidInput, NotFound
+from cropglass.serving import handoff
 from cropglass.serving.bodies import read_images
 from cropglass.serving.catalog import Catalog
 from cropglass.serving.problems import Stalled
@@ -63,6 +64,16 @@ def test_an_image_field_needs_no_file_name():
 def test_a_bad_form_is_refused_with_its_cause(body, content_type, cause):
     with pytest.raises(InvalidInput, match=cause):
         images_in(body, content_type)
+
+
+@pytest.mark.skipif(not handoff.AVAILABLE, reason="needs Linux")
+@given(st.lists(st.lists(st.binary(), max_size=4), min_size=1, max_size=5))
+def test_shared_memory_gives_the_images_back_and_then_is_gone(images):
+    whole = [b"".join(pieces) for pieces in images]
+    with handoff.offered(memoryview(piece) for pieces in images for piece in pieces) as path:
+        assert handoff.collect(path, list(map(len, whole))) == whole
+    with pytest.raises(FileNotFoundError):
+        handoff.collect(path, [1])
 
 
 def test_a_trickle_is_cut_off_like_silence():

@@ -6,11 +6,13 @@ Requests wait here rather than in TorchServe, which would run the jobs of client
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from functools import cache
 from time import perf_counter
 
 from starlette.requests import ClientDisconnect
 
+from cropglass.serving import handoff
 from cropglass.serving.backend import Backend, Reply
 from cropglass.serving.bodies import Pieces
 from cropglass.serving.metrics import IMAGES, QUEUE_DEPTH, STAGE_SECONDS
@@ -102,21 +104,29 @@ class Lane:
         return [replies[start] for start in sorted(replies)]
 
     async def _run_job(self, order: Order, images: list[Pieces]) -> Reply:
-        card, sizes = order.card, [sum(map(len, image)) for image in images]
-        job = Job(model=card.name, version=card.version, request_id=order.request_id, sizes=sizes)
-        headers = {JOB_HEADER: job.model_dump_json(), OPTIONS_HEADER: order.options}
         queued = perf_counter()
         await (self._wait_turn(order) if self._slots.locked() else self._slots.acquire())
         sent = perf_counter()
         try:
-            reply = await self._backend.post(self.name, headers, [p for image in images for p in image])
+            reply = await self._post(order, images)
         finally:
             self._slots.release()
         self.stages["queue"].observe(sent - queued)
         self.stages["backend"].observe(perf_counter() - sent)
         for status in set(reply.statuses):
-            _images(card.name, status).inc(reply.statuses.count(status))
+            _images(order.card.name, status).inc(reply.statuses.count(status))
         return reply
+
+    async def _post(self, order: Order, images: list[Pieces]) -> Reply:
+        card, sizes = order.card, [sum(map(len, image)) for image in images]
+        body = [piece for image in images for piece in image]
+        large = handoff.AVAILABLE and sum(sizes) >= handoff.SMALLEST
+        with handoff.offered(body) if large else nullcontext() as path:
+            job = Job(
+                model=card.name, version=card.version, request_id=order.request_id, sizes=sizes, shared=path
+            )
+            headers = {JOB_HEADER: job.model_dump_json(), OPTIONS_HEADER: order.options}
+            return await self._backend.post(self.name, headers, [] if large else body)
 
     async def _wait_turn(self, order: Order) -> None:
         turn = asyncio.ensure_future(self._slots.acquire())

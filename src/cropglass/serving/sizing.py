@@ -16,6 +16,7 @@ from cropglass.serving.settings import MB, ServerSettings
 
 _MB_PER_WORKER = 4000
 """Room for one worker on a GPU, or for one of each pool on a CPU."""
+_HOST_MB_PER_GPU_WORKER = 8000
 _LIST_GPUS = """
 import torch
 print([torch.cuda.get_device_properties(i).total_memory >> 20 for i in range(torch.cuda.device_count())])
@@ -84,7 +85,7 @@ def _cpu_pools(cores: int, memory_mb: int) -> dict[str, Pool]:
 def _gpu_pools(cores: int, memory_mb: int, gpu_mb: list[int]) -> dict[str, Pool]:
     # A worker reads, decodes and replies in turn, so it takes several to keep one GPU busy.
     gpus = len(gpu_mb)
-    room = min(*gpu_mb, memory_mb // gpus) // _MB_PER_WORKER
+    room = min(min(gpu_mb) // _MB_PER_WORKER, memory_mb // gpus // _HOST_MB_PER_GPU_WORKER)
     counters = gpus * _clamp(cores * 3 // 8 // gpus, min(6, room // 2))
     diagnosers = gpus * _clamp(cores // 4 // gpus, min(4, room // 3))
     return {

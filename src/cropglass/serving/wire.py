@@ -25,6 +25,8 @@ class Job(BaseModel):
     version: int
     request_id: str | None = None
     sizes: list[int] = []
+    shared: str | None = None
+    """Where to read the body, if it was handed over in shared memory."""
 
 
 class Relayed(CropglassError):
