@@ -52,7 +52,7 @@ def test_a_large_density_map_is_pooled_and_keeps_its_place(monkeypatch):
 @given(st.integers(16, 400), st.booleans())
 def test_cores_cover_an_axis_once_with_a_halo_inside_each_window(patches, fixed):
     length = patches * PATCH
-    spans = plan_spans(length, 512, fixed=fixed)
+    spans = plan_spans(length, 512, HALO, fixed=fixed)
     assert (spans[0].start, spans[0].core_start, spans[-1].stop, spans[-1].core_stop) == (
         0,
         0,
@@ -145,6 +145,17 @@ def test_foreign_imagery_is_refused_unless_forced(counter):
 
 def test_an_enlargement_past_the_limit_is_refused_before_it_is_made(counter, draw):
     assert isinstance(count(counter, draw(0)[0], gsd_cm=1e6, force=True), TooLarge)
+
+
+@pytest.mark.parametrize("size", [(200, 120), (512, 300), (1100, 530)])
+def test_a_gpus_fixed_windows_give_the_count_of_one_that_fits(counter, draw, monkeypatch, size):
+    image, _ = draw(105, *size)
+    fitted = count(counter, image)
+    for name, value in {"_fixed": True, "_side": 512, "_batch": 4}.items():
+        monkeypatch.setattr(counter._scanner, name, value)
+    fixed = count(counter, image)
+    assert fixed.count == pytest.approx(fitted.count, rel=5e-3)
+    assert (len(fixed.peaks), fixed.density.rows) == (len(fitted.peaks), fitted.density.rows)
 
 
 @pytest.mark.parametrize(

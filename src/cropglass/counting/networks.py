@@ -10,6 +10,9 @@ from cropglass.counting import mobilenet
 from cropglass.counting.design import Design
 from cropglass.weights import load_weights
 
+_MEAN, _DEVIATION = 0.45, 0.225
+NEUTRAL_LEVEL = round(255 * _MEAN)
+"""The grey that a network sees as zero, so that padding with it is nearly the same as none."""
 _EMPTY_LOGIT = -4.0
 
 
@@ -56,7 +59,7 @@ class PyramidNet(nn.Module):
 
     def forward(self, images: Tensor) -> Output:
         features = []
-        x = (images - 0.45) / 0.225
+        x = (images - _MEAN) / _DEVIATION
         for stage in self.encoder:
             x = stage(x)
             features.append(x)

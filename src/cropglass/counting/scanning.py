@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from cropglass.counting.design import HALO, PATCH, Design
+from cropglass.counting.networks import NEUTRAL_LEVEL
 from cropglass.counting.probe import Probe
 from cropglass.runtime import accelerate, eager
 
@@ -36,9 +37,9 @@ class Span(NamedTuple):
     core_stop: int
 
 
-def plan_spans(length: int, side: int, *, fixed: bool) -> list[Span]:
+def plan_spans(length: int, side: int, halo: int, *, fixed: bool) -> list[Span]:
     """Cover an axis with the fewest windows of at most `side` pixels or, if `fixed`, exactly that many."""
-    patches, most, halo = length // PATCH, side // PATCH, HALO // PATCH
+    patches, most, halo = length // PATCH, side // PATCH, halo // PATCH
     count = 1 if patches <= most else math.ceil((patches - 2 * halo) / (most - 2 * halo))
     size = most if fixed else math.ceil((patches + 2 * halo * (count - 1)) / count)
     starts = [(patches - size) * index // max(count - 1, 1) for index in range(count)]
@@ -57,6 +58,8 @@ class Scanner:
         self._device, self._cell = device, design.cell
         self._fixed = cache_key is not None and device.type == "cuda"
         self._side = TILE if self._fixed or design.network == "paper" else _LARGEST_WINDOW
+        # Small windows have many seams, and the deeper networks see far enough to notice them.
+        self._halo = HALO + PATCH if self._side == TILE and design.network != "lean" else HALO
         self._batch = _GPU_BATCH if self._fixed and design.network != "paper" else 1
         if cache_key is None:
             self._forward = eager(probe, device)
@@ -69,14 +72,15 @@ class Scanner:
     def scan(self, pixels: Tensor, valid: Tensor | None) -> Maps:
         """Map uint8 [B, bands, H, W] at the working scale, whose empty pixels are already black."""
         height, width = pixels.shape[2:]
-        least = TILE if self._fixed else PATCH
-        below, right = (max(least - length, -length % PATCH) for length in (height, width))
-        density, scores, quality = self._stitch(
-            F.pad(pixels, (0, right, 0, below)) if below or right else pixels
-        )
+        if height % PATCH or width % PATCH:
+            pixels = F.pad(pixels, (0, -width % PATCH, 0, -height % PATCH))
+        if self._fixed and min(pixels.shape[2:]) < TILE:
+            below, right = (max(0, TILE - length) for length in pixels.shape[2:])
+            pixels = F.pad(pixels, (0, right, 0, below), value=NEUTRAL_LEVEL)
+        density, scores, quality = self._stitch(pixels)
 
         quality = quality.masked_fill(quality[:, 1:] < 0, math.nan)
-        if below or right:
+        if pixels.shape[2:] != (height, width):
             rows, columns = math.ceil(height / self._cell), math.ceil(width / self._cell)
             density, scores = density[:, :rows, :columns], scores[:, :rows, :columns]
             quality = quality[..., : math.ceil(height / PATCH), : math.ceil(width / PATCH)]
@@ -96,7 +100,9 @@ class Scanner:
             torch.empty(batch, *layers, height // step, width // step, device=self._device)
             for layers, step in zip([(), (), (2,)], steps, strict=True)
         )
-        down, across = (plan_spans(length, self._side, fixed=self._fixed) for length in (height, width))
+        down, across = (
+            plan_spans(length, self._side, self._halo, fixed=self._fixed) for length in (height, width)
+        )
         windows = list(itertools.product(range(batch), down, across))
         for first in range(0, len(windows), self._batch):
             chunk = windows[first : first + self._batch]
