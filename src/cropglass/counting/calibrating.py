@@ -20,6 +20,8 @@ from cropglass.counting.probe import Probe
 from cropglass.counting.scanning import Maps, Scanner
 
 _THRESHOLDS = np.geomspace(0.02, 0.7, 36).round(3)
+_FLOORS = (0.004, 0.01, 0.02, 0.04)
+_MOST_BELOW_FLOOR = 0.025
 _LEAST_SHARED_ERROR = 0.005
 _BLUR_SIGMAS = (1.0, 1.5, 2.5, 4.0)
 _SPOILT = 0.1
@@ -47,6 +49,9 @@ def calibrate(
     examples = [example.scaled(design.scale) for example in validation or _spread(train)]
     maps = [_scan(scanner, example, device) for example in examples]
 
+    probe.floor = _highest_floor(maps, design)
+    least = probe.floor * design.kernel_peak
+    maps = [found._replace(density=found.density * (found.density > least)) for found in maps]
     predicted = np.array([_halves(found.density[0]) for found in maps])
     pairs = zip(examples, maps, strict=True)
     labelled = np.array([_labelled_halves(e, found.density[0], design.cell) for e, found in pairs])
@@ -64,6 +69,7 @@ def calibrate(
     counts = _counts([_scan(scanner, example, device) for example in some])
     grey_counts = _counts([_scan(scanner, _grey(example), device) for example in some])
     return probe, Calibration(
+        floor=probe.floor,
         needs_colour=bool(np.abs(grey_counts - counts).sum() > _SPOILT * counts.sum()),
         peak_threshold=threshold,
         peak_distance=distance,
@@ -119,6 +125,16 @@ def _counts(maps: Sequence[Maps]) -> NDArray:
 
 def _quality(maps: Maps) -> list[float]:
     return maps.quality[0].flatten(1).nanmedian(1).values.tolist()
+
+
+def _highest_floor(maps: Sequence[Maps], design: Design) -> float:
+    """A higher floor keeps bare ground cleaner, but a counter that hedges has real plants below it."""
+
+    def above(floor: float) -> float:
+        return sum(float(one.density[one.density > floor * design.kernel_peak].sum()) for one in maps)
+
+    enough = (1 - _MOST_BELOW_FLOOR) * above(0)
+    return max((floor for floor in _FLOORS if above(floor) >= enough), default=_FLOORS[0])
 
 
 def _halves(density: Tensor) -> tuple[float, float]:

@@ -32,6 +32,8 @@ class Calibration(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
+    floor: float = 0.004
+    """Density below this share of a plant's peak is dropped: over a whole bare frame it would add up."""
     peak_threshold: float = 0.3
     peak_distance: float = 0.0
     """In working pixels. At 0, every local maximum is a peak."""

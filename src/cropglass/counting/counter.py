@@ -44,7 +44,10 @@ class Counter:
         self.cell, self.bands = self.design.cell, self.design.bands
         cache_key = f"{self.card.name}-{self.card.version}" if tuned else None
         self._scanner = Scanner(
-            Probe.load(model.weights, self.design), self.design, device, cache_key=cache_key
+            Probe.load(model.weights, self.design, self.calibration.floor),
+            self.design,
+            device,
+            cache_key=cache_key,
         )
         if tuned:  # The steps around the network load their kernels on first use too.
             noise = torch.randint(256, (self.bands, 70, 70), dtype=torch.uint8, generator=torch.Generator())

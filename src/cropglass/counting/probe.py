@@ -11,8 +11,6 @@ from cropglass.counting.design import PATCH, Design
 from cropglass.counting.networks import Network, Output, build_network
 from cropglass.weights import load_weights
 
-_FLOOR = 0.004
-"""Density below this share of a plant's peak is dropped: over a whole bare frame it would add up."""
 _SAMPLING = 8
 _ROUNDING = 0.25
 """The detail, in grey levels, that rounding to 8 bits leaves on a perfectly smooth surface."""
@@ -39,9 +37,10 @@ class Probe(nn.Module):
     usual_features: Tensor
     usual_sharpness: Tensor
 
-    def __init__(self, network: Network, design: Design) -> None:
+    def __init__(self, network: Network, design: Design, floor: float = 0.0) -> None:
         super().__init__()
         self.network, self._peak, self._cell = network, design.kernel_peak, design.cell
+        self.floor = floor
         self._strides = (2, 4) if design.network == "paper" else (4, 8, 16)
         features = sum(network.channels)
         self.whiten = nn.Conv2d(features, features, 1, bias=False)
@@ -54,8 +53,8 @@ class Probe(nn.Module):
         self.register_buffer("usual_sharpness", torch.ones(()))
 
     @classmethod
-    def load(cls, weights: Path, design: Design) -> "Probe":
-        probe = cls(build_network(design), design)
+    def load(cls, weights: Path, design: Design, floor: float = 0.0) -> "Probe":
+        probe = cls(build_network(design), design, floor)
         probe.load_state_dict(load_weights(weights))
         return probe.eval()
 
@@ -85,6 +84,6 @@ class Probe(nn.Module):
         # A blank holds no plant, whatever its colour; but a plant's kernel may spill onto one beside it.
         textured = (F.max_pool2d(coarse[:, None], 3, stride=1, padding=1) > _ROUNDING).float()
         textured = F.interpolate(textured, scale_factor=PATCH // self._cell)[:, 0]
-        density = output.density * (output.density > _FLOOR) * textured * (self.gain * self._peak)
+        density = output.density * (output.density > self.floor) * textured * (self.gain * self._peak)
         scores = (output.density if output.centres is None else output.centres.sigmoid()) * textured
         return density, scores, torch.stack([novelty, sharpness], dim=1)

@@ -20,7 +20,7 @@ from cropglass.errors import InvalidInput
 from cropglass.labels import Dataset, digest
 from cropglass.store import CARD, WEIGHTS, StoredModel
 from cropglass.weights import save_weights
-from cropglass_client.schemas import Card
+from cropglass_client.schemas import Card, Source
 
 _BAND_NAMES = ["red", "green", "blue", "band 4"]
 _CPU = torch.device("cpu")
@@ -70,7 +70,7 @@ def train_counter(
         name=name,
         kind="counter",
         summary=f"Learnt from {sum(len(e.points) for e in seen):,} plants in {len(seen):,} images.",
-        sources=[source for labelled in (dataset, *foreign) for source in labelled.sources],
+        sources=[*dataset.sources, *(_as_refused(source) for others in foreign for source in others.sources)],
         bands=_BAND_NAMES[: design.bands],
         gsd_cm=gsd_cm,
         config={
@@ -94,6 +94,10 @@ def train_counter(
     (folder / CARD).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
     checkpoint.unlink(missing_ok=True)
     return model
+
+
+def _as_refused(source: Source) -> Source:
+    return source.model_copy(update={"name": f"{source.name} (as imagery to refuse)"})
 
 
 def _inherit(recipe: Recipe, start_from: StoredModel | None) -> Recipe:
