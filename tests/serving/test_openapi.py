@@ -7,15 +7,23 @@ import numpy as np
 
 from cropglass.serving.openapi import COUNT_EXAMPLE
 
-CHECKS = ["not_a_server_error", "ignored_auth", "negative_data_rejection"]
-CHECKS += [f"{part}_conformance" for part in ("status_code", "content_type", "response_schema")]
+# Random bytes fit the schema but are no image, and Starlette names only one route's methods in Allow.
+UNCHECKED = "positive_data_acceptance,allow_header_conformance"
 
 
 def test_schemathesis(server, tmp_path):
     command = [
         *(sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json"),
-        *("--header", f"Authorization: Bearer {server.admin_key}", "--checks", ",".join(CHECKS)),
+        *(
+            "--header",
+            f"Authorization: Bearer {server.admin_key}",
+            "--checks",
+            "all",
+            "--exclude-checks",
+            UNCHECKED,
+        ),
         *("--phases", "examples,coverage,fuzzing", "--max-examples", "8", "--seed", "1"),
+        *("--exclude-name", "POST /v1/studio/{model}/trainings"),  # It would train for minutes.
         *("--request-timeout", "120", "--suppress-health-check", "all", "--no-color"),
     ]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

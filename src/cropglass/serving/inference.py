@@ -4,6 +4,7 @@ They read their own bodies and options and pass on the workers' JSON as it is, w
 FastAPI's validation on the way in and out. So they describe themselves to OpenAPI by hand.
 """
 
+from collections.abc import Awaitable, Callable
 from functools import lru_cache
 from time import perf_counter
 from typing import Any
@@ -27,6 +28,8 @@ from cropglass_client.schemas import CountOptions, CountResult, DiagnoseOptions,
 
 DEFAULT_DIAGNOSER = "leaves"
 _OPTIONS: dict[Kind, type[BaseModel]] = {"counter": CountOptions, "diagnoser": DiagnoseOptions}
+
+Endpoint = Callable[[Request], Awaitable[Response]]
 
 router = APIRouter(tags=["images"])
 
@@ -98,25 +101,30 @@ def _options(kind: Kind, query: bytes) -> dict[str, Any]:
         raise invalid(error) from None
 
 
-# `curl -T` sends PUT.
-@router.put("/v1/count/{model}", include_in_schema=False)
-@router.post("/v1/count/{model}", **image_operation(CountOptions, CountResult, COUNT_EXAMPLE, "maize"))
+def _takes_images(path: str, operation: dict[str, Any]) -> Callable[[Endpoint], Endpoint]:
+    def register(endpoint: Endpoint) -> Endpoint:
+        router.post(path, **operation)(endpoint)
+        name, description = f"{endpoint.__name__}_by_put", "The same as POST, for `curl -T`."
+        router.put(path, name=name, description=description, **operation)(endpoint)
+        return endpoint
+
+    return register
+
+
+@_takes_images("/v1/count/{model}", image_operation(CountOptions, CountResult, COUNT_EXAMPLE, "maize"))
 async def count(request: Request) -> Response:
     """Count the plants in drone imagery: a density map, its sum with an interval, and each plant's place."""
     return await request.app.state.inference.answer(request, "counter", request.path_params["model"])
 
 
-@router.put("/v1/diagnose", include_in_schema=False)
-@router.post("/v1/diagnose", **image_operation(DiagnoseOptions, Diagnosis, DIAGNOSIS_EXAMPLE))
+@_takes_images("/v1/diagnose", image_operation(DiagnoseOptions, Diagnosis, DIAGNOSIS_EXAMPLE))
 async def diagnose(request: Request) -> Response:
     """Diagnose leaf photos with the model `leaves`: a box and a sentence for each leaf, and a caption."""
     return await request.app.state.inference.answer(request, "diagnoser", DEFAULT_DIAGNOSER)
 
 
-@router.put("/v1/diagnose/{model}", include_in_schema=False)
-@router.post(
-    "/v1/diagnose/{model}",
-    **image_operation(DiagnoseOptions, Diagnosis, DIAGNOSIS_EXAMPLE, DEFAULT_DIAGNOSER),
+@_takes_images(
+    "/v1/diagnose/{model}", image_operation(DiagnoseOptions, Diagnosis, DIAGNOSIS_EXAMPLE, "leaves")
 )
 async def diagnose_with(request: Request) -> Response:
     """Diagnose leaf photos with a named model."""
