@@ -2,7 +2,7 @@
 
     DATA=data python -m benchmarks.diagnoser_ablation [RUN ...]
 
-Each run prints one JSON line. `without-CROP` leaves a crop out, and reports the statuses that its photos get.
+Each run prints one JSON line. The last leaves two crops out, and reports the statuses that their photos get.
 """
 
 import json
@@ -29,14 +29,13 @@ RUNS = {
     "complete": Recipe(),
     "no-fpn": Recipe(Architecture(pyramid=False)),
     "resnet50": Recipe(Architecture(backbone="resnet50"), backbone_rate=3e-4),
-    "without-grape": Recipe(),
-    "without-apple": Recipe(),
+    "without-apple-grape": Recipe(),
 }
 
 
 def run(name: str, dataset: Dataset, epochs: float, folder: Path) -> dict[str, Any]:
-    crop, device = name.removeprefix("without-"), choose_device("auto")
-    unseen = [sample for sample in dataset.samples if any(box.crop == crop for box in sample.boxes)]
+    crops, device = name.split("-")[1:], choose_device("auto")
+    unseen = [sample for sample in dataset.samples if any(box.crop in crops for box in sample.boxes)]
     kept = Dataset([sample for sample in dataset.samples if sample not in unseen])
     recipe = replace(RUNS[name], epochs=epochs)
     model = train_diagnoser(kept, name, folder, recipe, device, progress=lambda done, losses: None)
@@ -48,7 +47,7 @@ def run(name: str, dataset: Dataset, epochs: float, folder: Path) -> dict[str, A
     return row
 
 
-def main(runs: Annotated[list[str] | None, typer.Argument()] = None, epochs: float = 8) -> None:
+def main(runs: Annotated[list[str] | None, typer.Argument()] = None, epochs: float = 5) -> None:
     dataset = read_dataset(DATASETS / "plantdoc.yaml")
     for name in runs or RUNS:
         with TemporaryDirectory() as folder:

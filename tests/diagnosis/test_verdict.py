@@ -19,7 +19,7 @@ CONDITIONS = [
     )
     for label in LABELS
 ]
-JUDGE = Judge(CONDITIONS, Calibration(region_novelty=2, scene_novelty=3))
+JUDGE = Judge(CONDITIONS, Calibration(region_novelty=2, plantlessness=3))
 
 
 def judge(*leaves, lesions=True, novelty=1.0, scene=1.0, flaw=None, stacked=False, **options):
@@ -28,6 +28,7 @@ def judge(*leaves, lesions=True, novelty=1.0, scene=1.0, flaw=None, stacked=Fals
     marks = np.full((96, 96), -1.0)
     marks[:20] = 1 if lesions else -1
     sighting = Sighting(
+        size=(400, 300),
         boxes=np.array([[left, 0, left + 0.25, 1] for left in lefts], dtype=np.float32),
         leafness=np.array([leafness for leafness, _ in leaves], dtype=np.float32),
         logits=np.log([[chances.get(label, 1e-4) for label in LABELS] for _, chances in leaves]),

@@ -21,6 +21,7 @@ from cropglass.runtime.int8 import measure_ranges
 Truth = tuple[np.ndarray, np.ndarray]  # Boxes as shares of the photo, and their labels' numbers.
 
 _FEWEST_LEAVES = 20
+_RANGE_PHOTOS = 256
 
 
 @torch.no_grad()
@@ -40,35 +41,38 @@ def survey(model: Glocal, examples: Examples, most: int) -> None:
     labels = examples.labels[chosen]
     model.region_novelty.fit(torch.cat(regions)[labels >= 0], labels[labels >= 0])
     model.scene_novelty.fit(torch.cat(scenes)[labels[:, 0] >= 0], labels[labels[:, 0] >= 0, 0])
-    model.ranges = measure_ranges(detector, map(squares, chosen[:32].split(16)))
+    # The transformer's blocks are most of a CPU's time. The heads, which place boxes, stay in floats.
+    batches = map(squares, chosen[:_RANGE_PHOTOS].split(16))
+    model.ranges = measure_ranges(detector, batches, lambda name: ".blocks." in name)
 
 
 def calibrate(
     sightings: Sequence[Sighting], truths: Sequence[Truth], others: Sequence[Sighting]
 ) -> Calibration:
     """`sightings` are of validation photos, and `others` of photos that show no plant, if there are any."""
-    calibration = Calibration(scene_novelty=_scene_limit(sightings, others))
+    calibration = Calibration(plantlessness=_plantless_limit(sightings, others))
     logits, labels, novelty = [], [], []
     for sighting, (boxes, numbers) in zip(sightings, truths, strict=True):
-        candidates = choose_leaves(sighting, calibration).candidates
-        taken = match(overlaps(sighting.boxes[candidates], boxes), 0.5)
-        logits += list(sighting.logits[candidates[taken >= 0]])
+        leaves = choose_leaves(sighting, calibration)
+        taken = match(overlaps(leaves.boxes, boxes), 0.5)
+        found = leaves.candidates[taken >= 0]
+        logits += list(sighting.logits[found])
         labels += list(numbers[taken[taken >= 0]])
-        novelty += list(sighting.novelty[candidates[taken >= 0][:1]])
+        novelty += list(sighting.novelty[found[:1]])
     if len(labels) < _FEWEST_LEAVES:
         return calibration
     calibration.temperature = _temperature(np.array(logits), np.array(labels))
     calibration.slope, calibration.intercept = _platt(sightings, truths, calibration)
-    calibration.region_novelty = float(np.quantile(novelty, 0.9))
+    calibration.region_novelty = float(np.quantile(novelty, 0.95))
     return calibration
 
 
-def _scene_limit(sightings: Sequence[Sighting], others: Sequence[Sighting]) -> float:
-    plants = np.array([sighting.scene_novelty for sighting in sightings])
+def _plantless_limit(sightings: Sequence[Sighting], others: Sequence[Sighting]) -> float:
+    plants = np.array([sighting.plantlessness for sighting in sightings])
     if not others:
         return float(1.25 * plants.max())
     return float(
-        (np.quantile(plants, 0.99) + np.quantile([other.scene_novelty for other in others], 0.02)) / 2
+        (np.quantile(plants, 0.99) + np.quantile([other.plantlessness for other in others], 0.02)) / 2
     )
 
 
@@ -90,7 +94,7 @@ def _platt(
         leaves = choose_leaves(sighting, calibration)
         agree = leaves.scores.argmax(1)[:, None] == numbers
         raw.append(leaves.scores.max(1))
-        right.append(match(overlaps(sighting.boxes[leaves.candidates], boxes) * agree, 0.5) >= 0)
+        right.append(match(overlaps(leaves.boxes, boxes) * agree, 0.5) >= 0)
     odds, signs = logit(np.concatenate(raw).clip(1e-6, 1 - 1e-6)), 2 * np.concatenate(right) - 1
 
     def surprise(line: np.ndarray) -> float:

@@ -40,7 +40,7 @@ class Calibration(BaseModel):
     slope: float = 1.0
     intercept: float = 0.0
     region_novelty: float | None = None
-    scene_novelty: float | None = None
+    plantlessness: float | None = None
 
 
 class DiagnoserConfig(BaseModel):

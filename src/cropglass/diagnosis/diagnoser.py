@@ -8,7 +8,7 @@ import torch
 from cropglass.diagnosis.config import DiagnoserConfig
 from cropglass.diagnosis.glocal import Glocal
 from cropglass.diagnosis.narration import Narrator
-from cropglass.diagnosis.sighting import sight
+from cropglass.diagnosis.sighting import Look, look_at
 from cropglass.diagnosis.verdict import Finding, Judge
 from cropglass.errors import CropglassError, InvalidInput
 from cropglass.images import Picture
@@ -32,20 +32,18 @@ class Diagnoser:
         if tuned:
             example = torch.zeros(1, 3, self.input_size, self.input_size, dtype=torch.uint8)
             key = f"{self.card.name}-{self.card.version}"
-            # The transformer's blocks are most of a CPU's time. The heads, which place boxes, stay in floats.
-            ranges = {name: value for name, value in self.model.ranges.items() if ".blocks." in name}
             self.forward = accelerate(
                 self.model.detector,
                 example,
                 device,
                 cache_key=key,
                 max_batch=MAX_BATCH,
-                ranges=ranges,
+                ranges=self.model.ranges,
                 compiled=False,  # It would take over a minute, and the matrix products gain little.
             )
         else:
             self.forward = eager(self.model.detector, device)
-        self._judge = Judge(self.card.conditions, config.calibration)
+        self.judge = Judge(self.card.conditions, config.calibration)
         self._narrator = Narrator(self.model, tuned=tuned)
 
     def diagnose(
@@ -55,39 +53,42 @@ class Diagnoser:
         answers: dict[int, Diagnosis | CropglassError] = {}
         for index, option in enumerate(options):
             try:
-                self._judge.labels_of(option.crop)
+                self.judge.labels_of(option.crop)
             except InvalidInput as error:
                 answers[index] = error
         if sound := [index for index in range(len(pictures)) if index not in answers]:
-            diagnoses = self._diagnose(
-                [pictures[index] for index in sound], [options[index] for index in sound]
-            )
+            look = self.look([pictures[index] for index in sound])
+            diagnoses = self.conclude(look, [options[index] for index in sound])
             answers.update(zip(sound, diagnoses, strict=True))
         return [answers[index] for index in range(len(pictures))]
 
+    def look(self, pictures: Sequence[Picture]) -> Look:
+        """The costly half of a diagnosis, which no option or calibration changes."""
+        return look_at(self.model, self.forward, pictures, self.device)
+
     @torch.inference_mode()
-    def _diagnose(self, pictures: Sequence[Picture], options: Sequence[DiagnoseOptions]) -> list[Diagnosis]:
-        sightings, found = sight(self.model, self.forward, pictures, self.device)
-        verdicts = [self._judge.judge(*pair) for pair in zip(sightings, options, strict=True)]
+    def conclude(self, look: Look, options: Sequence[DiagnoseOptions]) -> list[Diagnosis]:
+        sightings, found = look
+        verdicts = [self.judge.judge(*pair) for pair in zip(sightings, options, strict=True)]
         described = iter(self._narrator.describe_regions(verdicts, found))
         captions = self._narrator.describe_scenes(verdicts, found)
         return [
             Diagnosis(
                 model=self.card.name,
                 version=self.card.version,
-                width=picture.width,
-                height=picture.height,
+                width=sighting.size[0],
+                height=sighting.size[1],
                 status=verdict.status,
                 reason=verdict.reason,
                 caption=caption,
-                regions=[_region(finding, *next(described), picture) for finding in verdict.findings],
+                regions=[_region(finding, *next(described), sighting.size) for finding in verdict.findings],
             )
-            for picture, verdict, caption in zip(pictures, verdicts, captions, strict=True)
+            for sighting, verdict, caption in zip(sightings, verdicts, captions, strict=True)
         ]
 
 
-def _region(finding: Finding, sentence: str, box: list[float], picture: Picture) -> Region:
-    size = np.array([picture.width, picture.height] * 2)
+def _region(finding: Finding, sentence: str, box: list[float], photo: tuple[int, int]) -> Region:
+    size = np.array(photo * 2)
     lesions = finding.lesions
     spots = lesions.spots.clip(box[:2] * 2, box[2:] * 2) if lesions else np.zeros((0, 4))
     return Region(

@@ -1,8 +1,9 @@
 """Scores diagnoses against labelled photos."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,38 +16,37 @@ from cropglass.diagnosis.facts import STAGES, region_facts, stage
 from cropglass.diagnosis.lesions import Lesions, measure
 from cropglass.diagnosis.lexicon import fill
 from cropglass.diagnosis.photo import read_mask
+from cropglass.diagnosis.sighting import Look
 from cropglass.diagnosis.verdict import DEFAULT_MIN_SCORE, Finding
 from cropglass.diagnosis.wording import REGION_WORDINGS
-from cropglass.errors import CropglassError, InvalidInput
-from cropglass.images import Picture, read_picture
+from cropglass.errors import InvalidInput
+from cropglass.images import read_picture
 from cropglass.labels.dataset import Sample
 from cropglass_client.schemas import Alternative, Condition, DiagnoseOptions, Diagnosis, Region
 
 EVERY_REGION = DiagnoseOptions(min_score=0.001)
 
 
-def read_batches(paths: Sequence[Path], at_least: int) -> Iterator[list[Picture]]:
+def look_through(diagnoser: Diagnoser, paths: Sequence[Path]) -> Iterator[Look]:
+    read = partial(read_picture, at_least=diagnoser.input_size)
     with ThreadPoolExecutor(4) as pool:
-        for start in range(0, len(paths), 16):
-            yield list(
-                pool.map(lambda path: read_picture(path, at_least=at_least), paths[start : start + 16])
-            )
+        for start in range(0, len(paths), 8):
+            yield diagnoser.look(list(pool.map(read, paths[start : start + 8])))
 
 
-def diagnose_samples(diagnoser: Diagnoser, samples: Sequence[Sample]) -> Iterator[Diagnosis]:
-    for pictures in read_batches([sample.image for sample in samples], diagnoser.input_size):
-        for answer in diagnoser.diagnose(pictures, [EVERY_REGION] * len(pictures)):
-            if isinstance(answer, CropglassError):
-                raise answer
-            yield answer
+def conclude_all(diagnoser: Diagnoser, looks: Iterable[Look]) -> list[Diagnosis]:
+    batches = (diagnoser.conclude(look, [EVERY_REGION] * len(look.sightings)) for look in looks)
+    return [diagnosis for batch in batches for diagnosis in batch]
+
+
+def diagnose_samples(diagnoser: Diagnoser, samples: Sequence[Sample]) -> list[Diagnosis]:
+    return conclude_all(diagnoser, look_through(diagnoser, [sample.image for sample in samples]))
 
 
 def evaluate_diagnoser(
     diagnoser: Diagnoser, samples: Sequence[Sample], out: Path | None = None
 ) -> dict[str, Any]:
-    return score_diagnoses(
-        list(diagnose_samples(diagnoser, samples)), samples, diagnoser.card.conditions, out
-    )
+    return score_diagnoses(diagnose_samples(diagnoser, samples), samples, diagnoser.card.conditions, out)
 
 
 def score_diagnoses(

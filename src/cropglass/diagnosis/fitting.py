@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from cropglass.diagnosis.augment import draw_batch
@@ -51,7 +52,9 @@ def fit(
         warmth = min(1.0, (done + 1 / schedule.steps) / 0.04) * (0.51 + 0.49 * math.cos(math.pi * done))
         for group, rate in zip(optimiser.param_groups, rates, strict=True):
             group["lr"] = rate * warmth
-        losses = objective(draw_batch(examples, schedule.batch, model.architecture.input_size))
+        # Not cuDNN's attention: with it, the loss turned to NaN within 100 steps on an H100 (torch 2.11).
+        with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+            losses = objective(draw_batch(examples, schedule.batch, model.architecture.input_size))
         total = torch.stack(list(losses.values())).sum()
         optimiser.zero_grad()
         total.backward()

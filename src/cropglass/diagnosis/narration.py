@@ -32,7 +32,8 @@ class Narrator:
         if not briefs:
             return []
         photos, candidates = torch.tensor(places, device=found.scene.device).T
-        features, boxes = found.features[photos, candidates], found.boxes[photos, candidates]
+        features = found.features[photos, candidates]
+        boxes = features.new_tensor([f.box.tolist() for verdict in verdicts for f in verdict.findings])
         sentences, words = self._regions.write(briefs, self.model.views(features, found.scene[photos]))
         if self.model.locator is not None:
             boxes = shift(boxes, self.model.locator(features, words))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ from cropglass.runtime import Forward
 class Sighting:
     """One photo's candidate regions, before any is chosen."""
 
+    size: tuple[int, int]  # width, height
     boxes: np.ndarray  # [R, 4]
     leafness: np.ndarray  # [R], 0 to 1
     logits: np.ndarray  # [R, classes]
@@ -27,10 +29,21 @@ class Sighting:
     colours: np.ndarray  # uint8 [3, S, S]
     flaw: str | None
 
+    @property
+    def plantlessness(self) -> float:
+        """An odd scene may be an odd leaf, and a spoon is leaf-shaped: only both signs together tell."""
+        return float(self.scene_novelty + 0.3 * (1 - self.leafness.max()))
 
-def sight(
-    model: Glocal, forward: Forward, pictures: Sequence[Picture], device: torch.device
-) -> tuple[list[Sighting], Detections]:
+
+class Look(NamedTuple):
+    """A batch of photos, as seen."""
+
+    sightings: list[Sighting]
+    found: Detections  # Stays on the device, for the LSTMs.
+
+
+@torch.inference_mode()
+def look_at(model: Glocal, forward: Forward, pictures: Sequence[Picture], device: torch.device) -> Look:
     squares = torch.stack([square(picture, model.architecture.input_size).to(device) for picture in pictures])
     found = Detections(*forward(squares))
     columns = (
@@ -41,20 +54,9 @@ def sight(
         model.scene_novelty(found.scene),
         found.lesions,
         F.interpolate(squares, found.lesions.shape[-1], mode="nearest-exact"),
-        light_and_focus(squares),
     )
-    rows = zip(pictures, *(column.cpu().numpy() for column in columns), strict=True)
-    sightings = [
-        Sighting(
-            boxes,
-            leafness,
-            logits,
-            novelty,
-            float(scene),
-            lesions,
-            colours,
-            flaw(p.width, p.height, *quality),
-        )
-        for p, boxes, leafness, logits, novelty, scene, lesions, colours, quality in rows
+    sizes = [(picture.width, picture.height) for picture in pictures]
+    flaws = [
+        flaw(*size, *quality) for size, quality in zip(sizes, light_and_focus(squares).tolist(), strict=True)
     ]
-    return sightings, found
+    return Look(list(map(Sighting, sizes, *(column.cpu().numpy() for column in columns), flaws)), found)

@@ -2,24 +2,22 @@
 
 import math
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from cropglass.diagnosis.calibration import calibrate, survey
+from cropglass.diagnosis.calibration import Truth, calibrate, survey
 from cropglass.diagnosis.conditions import describe_labels
 from cropglass.diagnosis.config import Architecture, DiagnoserConfig
 from cropglass.diagnosis.diagnoser import Diagnoser
-from cropglass.diagnosis.evaluation import evaluate_diagnoser, read_batches
+from cropglass.diagnosis.evaluation import conclude_all, look_through, score_diagnoses
 from cropglass.diagnosis.examples import load_examples
 from cropglass.diagnosis.fitting import Progress, Schedule, fit
 from cropglass.diagnosis.glocal import Glocal
-from cropglass.diagnosis.sighting import Sighting, sight
 from cropglass.errors import InvalidInput
-from cropglass.images import Picture
 from cropglass.labels.dataset import Dataset, Sample
 from cropglass.store import CARD, WEIGHTS, StoredModel
 from cropglass_client.schemas import Card, Condition
@@ -59,14 +57,17 @@ def train_diagnoser(
         _inherit(model, conditions, start)
     on_gpu = device.type == "cuda"
     torch.backends.cuda.matmul.allow_tf32 = True
-    batch = 32 if on_gpu else 4
-    steps = math.ceil(recipe.epochs * len(train) / batch)
-    # A CPU cannot afford gradients for the early blocks, which need them least.
+    batch = 48 if on_gpu else 4
     schedule = Schedule(
-        steps, batch, recipe.minutes, 1e-3 if on_gpu else 5e-4, recipe.backbone_rate, None if on_gpu else 3
+        steps=math.ceil(recipe.epochs * len(train) / batch),
+        batch=batch,
+        minutes=recipe.minutes,
+        rate=1e-3 if on_gpu else 5e-4,
+        backbone_rate=recipe.backbone_rate,
+        tuned_stages=None if on_gpu else 3,  # A CPU cannot afford the early blocks, which need it least.
     )
     model = fit(model, examples, schedule, progress, teacher.model.detector if teacher else None)
-    survey(model, examples, most=MOST_PHOTOS if on_gpu else 300)
+    survey(model, examples, most=MOST_PHOTOS if on_gpu else 128)
 
     folder.mkdir(parents=True, exist_ok=True)
     model.save(folder / WEIGHTS)
@@ -89,33 +90,27 @@ def finish(
     model: StoredModel, val: Sequence[Sample], not_plants: Sequence[Path], device: torch.device
 ) -> StoredModel:
     """Calibrate the weights as they were stored, measure them, and write the card."""
-    card, plain = model.card, Diagnoser(model, device, tuned=False)
+    card, diagnoser = model.card, Diagnoser(model, device, tuned=False)
+    looks = list(look_through(diagnoser, [sample.image for sample in val]))
+    sightings = [sighting for look in looks for sighting in look.sightings]
+    others = [sighting for look in look_through(diagnoser, not_plants) for sighting in look.sightings]
     number = {condition.label: index for index, condition in enumerate(card.conditions)}
-    sightings, truths = [], []
-    for sample, (picture, sighting) in zip(
-        val, _sightings(plain, [sample.image for sample in val]), strict=True
-    ):
-        boxes = np.array([box.xyxy for box in sample.boxes]).reshape(-1, 4) / (
-            [picture.width, picture.height] * 2
-        )
-        known = np.array([box.label in number for box in sample.boxes], dtype=bool)
-        truths.append(
-            (boxes[known], np.array([number.get(box.label, 0) for box in sample.boxes], dtype=int)[known])
-        )
-        sightings.append(sighting)
-    calibration = calibrate(sightings, truths, [sighting for _, sighting in _sightings(plain, not_plants)])
-    card.config = DiagnoserConfig(architecture=plain.model.architecture, calibration=calibration).model_dump()
-    report = evaluate_diagnoser(Diagnoser(model, device, tuned=False), val)
-    card.metrics = {"val": {name: value for name, value in report.items() if isinstance(value, int | float)}}
+    truths = [_truth(sample, sighting.size, number) for sample, sighting in zip(val, sightings, strict=True)]
+    diagnoser.judge.calibration = calibration = calibrate(sightings, truths, others)
+    config = DiagnoserConfig(architecture=diagnoser.model.architecture, calibration=calibration)
+    report = score_diagnoses(conclude_all(diagnoser, looks), val, card.conditions)
+    card.config = config.model_dump()
+    card.metrics = {
+        "val": {name: round(value, 4) for name, value in report.items() if not isinstance(value, dict)}
+    }
     (model.folder / CARD).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
     return model
 
 
-@torch.inference_mode()
-def _sightings(diagnoser: Diagnoser, paths: Sequence[Path]) -> Iterator[tuple[Picture, Sighting]]:
-    for pictures in read_batches(paths, diagnoser.input_size):
-        sightings, _ = sight(diagnoser.model, diagnoser.forward, pictures, diagnoser.device)
-        yield from zip(pictures, sightings, strict=True)
+def _truth(sample: Sample, size: tuple[int, int], number: dict[str, int]) -> Truth:
+    known = [box for box in sample.boxes if box.label in number]
+    boxes = np.array([box.xyxy for box in known]).reshape(-1, 4) / (size * 2)
+    return boxes, np.array([number[box.label] for box in known], dtype=int)
 
 
 def _split(dataset: Dataset) -> tuple[list[Sample], list[Sample]]:

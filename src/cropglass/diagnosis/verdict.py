@@ -7,7 +7,7 @@ import numpy as np
 
 from cropglass.diagnosis.conditions import is_healthy
 from cropglass.diagnosis.config import Calibration
-from cropglass.diagnosis.leaves import choose_leaves
+from cropglass.diagnosis.leaves import Leaves, choose_leaves
 from cropglass.diagnosis.lesions import Lesions, measure
 from cropglass.diagnosis.sighting import Sighting
 from cropglass.errors import InvalidInput
@@ -17,7 +17,7 @@ DEFAULT_MIN_SCORE = 0.25
 _SURE_SCORE = 0.4
 _SURE_CHANCE = 0.6
 _SUSPECT_SCORE = 0.15
-_RUNNER_UP_CHANCE = 0.02
+_RUNNER_UP_CHANCE = 0.01
 _EVIDENT_EXTENT = 0.01
 
 
@@ -64,31 +64,22 @@ class Judge:
     def judge(self, sighting: Sighting, options: DiagnoseOptions) -> Verdict:
         """The status rests on every leaf, whichever of them `min_score` lets through."""
         leaves = choose_leaves(sighting, self.calibration, self.labels_of(options.crop))
-        if not sighting.flaw and _exceeds(sighting.scene_novelty, self.calibration.scene_novelty):
+        if not sighting.flaw and _exceeds(sighting.plantlessness, self.calibration.plantlessness):
             return Verdict("no_plant", "The photo does not seem to show a plant's leaves.", [])
         least = DEFAULT_MIN_SCORE if options.min_score is None else options.min_score
-        findings = [
-            self._finding(sighting, candidate, chances, scores)
-            for candidate, chances, scores in zip(
-                leaves.candidates.tolist(), leaves.chances, leaves.scores, strict=True
-            )
-            if scores.max() >= min(least, DEFAULT_MIN_SCORE)
-        ]
+        ranks = np.flatnonzero(leaves.scores.max(1) >= min(least, DEFAULT_MIN_SCORE))
+        findings = [self._finding(sighting, leaves, rank) for rank in ranks]
         shown = [finding for finding in findings if finding.score >= least]
         if sighting.flaw:
             return Verdict("poor_photo", sighting.flaw, shown)
         suspect = (leaves.scores @ self._diseases).max() >= _SUSPECT_SCORE
         return Verdict(*_status([f for f in findings if f.score >= DEFAULT_MIN_SCORE], suspect), shown)
 
-    def _finding(
-        self, sighting: Sighting, candidate: int, chances: np.ndarray, scores: np.ndarray
-    ) -> Finding:
+    def _finding(self, sighting: Sighting, leaves: Leaves, rank: int) -> Finding:
+        candidate, box = int(leaves.candidates[rank]), leaves.boxes[rank]
+        chances, scores = leaves.chances[rank], leaves.scores[rank]
         best, *others = np.argsort(-chances)[:4].tolist()
-        condition, box, score = (
-            self.conditions[best],
-            sighting.boxes[candidate],
-            round(float(scores[best]), 4),
-        )
+        condition, score = self.conditions[best], round(float(scores[best]), 4)
         alternatives = [
             Alternative(label=self.conditions[other].label, score=round(float(scores[other]), 4))
             for other in others
