@@ -54,7 +54,7 @@ def test_poor_imagery_is_told_from_a_gap(fault, healthy, save, engine, count):
 @pytest.mark.parametrize("fault", ["none", "blurred", "very blurred", "smeared", "bare soil"])
 def test_also_among_real_palms(fault, data, bundled, save, count):
     with rasterio.open(data / "oil-palm" / "mosaic.tif") as file:
-        window = Window(2500, 3900, SIDE, SIDE)
+        window = Window(500, 500, SIDE, SIDE)
         palms, transform = file.read(window=window).transpose(1, 2, 0), file.transform
     mosaic = save(spoilt(palms, fault), crs="EPSG:4326", transform=transform)
     result = count(mosaic, local_engine(bundled("oil-palm"), "cpu", pixels=0))

@@ -105,13 +105,13 @@ def test_resampling_keeps_things_in_place(scale, save):
     assert centre / scale == pytest.approx((130.5, 250.5), abs=0.2)
 
 
-def test_jpeg_tiles_decode_as_gdal_decodes_them(beds, save):
+def test_decoding_in_threads_gives_the_same_pixels(beds, save):
     path = save(beds, mask=FLOWN, tiled=True, compress="jpeg", photometric="ycbcr")
-    with rasterio.open(path) as file, Mosaic(path) as mosaic:
+    with rasterio.open(path) as file, Mosaic(path, threads=4) as mosaic:
         plain = (file.read() * FLOWN).transpose(1, 2, 0)[100:, 70:690]
         pixels, valid = mosaic.read(70, 100, 690, 600)
     assert np.array_equal(valid, FLOWN[100:, 70:690])
-    assert 0 < np.abs(pixels.astype(int) - plain).mean() < 2
+    assert np.array_equal(pixels, plain)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -193,13 +193,13 @@ def test_a_mosaic_with_no_position_is_counted_at_a_stated_resolution(beds, save,
     assert "own axes" in result.warnings[0]
 
 
-def test_empty_and_foreign_mosaics_are_refused(save, engine, count):
+def test_empty_and_foreign_mosaics_are_refused(beds, save, engine, count):
     with pytest.raises(InvalidInput, match="no imagery"):
         count(save(np.zeros((3, 300, 300), "uint8")), engine)
-    noise = save(np.random.default_rng(0).integers(0, 256, (3, 300, 300), "uint8"))
+    negative = save(255 - beds)
     with pytest.raises(InvalidInput, match="looks nothing like"):
-        count(noise, engine)
-    assert "Unlike the imagery" in count(noise, engine, force=True).warnings[0]
+        count(negative, engine)
+    assert "Unlike the imagery" in count(negative, engine, force=True).warnings[0]
 
 
 def test_names_stay_text_in_a_spreadsheet(tmp_path):

@@ -20,7 +20,6 @@ from rasterio.windows import Window
 
 from cropglass.errors import InvalidInput, TooLarge, UnsupportedFormat
 from cropglass.field.ground import Ground
-from cropglass.field.jpeg_tiles import JpegTiles
 from cropglass.images import samples as meaning
 from cropglass.images.tiff import NO_SIDE_FILES, OPEN_ALONE, colours_first
 
@@ -28,6 +27,7 @@ Box = tuple[int, int, int, int]
 Scale = tuple[float, float]
 
 CACHE_BYTES = 320 << 20  # GDAL's default, a twentieth of the machine's memory, would grow with the machine
+TILE_CACHE_BYTES = 96 << 20  # Tiles need only last from one row of windows to the next.
 MOST_BANDS = 16
 CHUNK_PIXELS = 8_000_000  # of the file, held at once while shrinking
 # Shadows and glints reach black, white or the nodata value too, but not over a whole square of this side.
@@ -55,10 +55,8 @@ class Mosaic:
                 self.height, self.width = self._raster.shape
                 self._check_layout()
                 self.ground = Ground.of(self._raster)
-                self._jpeg = None
-                if JpegTiles.suit(self._raster):
-                    self._jpeg = JpegTiles(self._raster, stack.enter_context(path.open("rb")), self._lock)
-                    stack.callback(self._jpeg.close)
+                if self.band_rows is None:
+                    stack.enter_context(rasterio.Env(GDAL_CACHEMAX=TILE_CACHE_BYTES))
                 self._interpret(white_level)
             except (RasterioIOError, CPLE_BaseError, ValueError) as error:
                 kind = "a GeoTIFF" if uploaded else "a raster that GDAL reads"
@@ -180,11 +178,9 @@ class Mosaic:
         """The file's own values as [H, W, bands], and its mask band if it has one."""
         window = Window(x0, y0, x1 - x0, y1 - y0)
         samples = np.empty((y1 - y0, x1 - x0, self._raster.count), self._dtype)
-        filled = self._jpeg is not None and self._jpeg.read(x0, y0, x1, y1, samples)
         with self._lock, rasterio.Env(**self._options):
             try:
-                if not filled:
-                    self._raster.read(window=window, out=samples.transpose(2, 0, 1))
+                self._raster.read(window=window, out=samples.transpose(2, 0, 1))
                 return samples, self._raster.read_masks(1, window=window) if self._masked else None
             except RasterioIOError as error:
                 raise InvalidInput(

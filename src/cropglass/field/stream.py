@@ -75,7 +75,8 @@ class Stream:
         width, height = self._survey.size
         wide = tall = self._engine.window
         swath = SWATH * wide
-        if rows := self._mosaic.band_rows:  # A strip spans the file, so finish with it while it is decoded.
+        # A strip spans the file, so it is finished with while it is still decoded.
+        if (rows := self._mosaic.band_rows) is not None:
             fitting = int(rows * self._survey.scale[1]) - 2 * HALO
             tall, swath = min(tall, max(GRAIN, fitting // GRAIN * GRAIN)), width
         return [
