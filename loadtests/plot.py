@@ -12,15 +12,16 @@ def plot(histories: dict[str, Path], path: Path) -> None:
     columns = figure.subplots(2, len(histories), sharex="col", squeeze=False).T
     for (name, history), (rates, delays) in zip(histories.items(), columns, strict=True):
         with history.open(newline="") as file:
-            rows = [row for row in csv.DictReader(file) if row["50%"] != "N/A"]
+            rows = [row for row in csv.DictReader(file) if row["50%"] not in ("N/A", "0")]
         for request in dict.fromkeys(row["Name"] for row in rows if row["Name"] != "Aggregated"):
             own = [row for row in rows if row["Name"] == request]
-            seconds, rate, median, tail = (
+            seconds, total, median, tail = (
                 np.array([float(row[column]) for row in own])
-                for column in ("Timestamp", "Requests/s", "50%", "95%")
+                for column in ("Timestamp", "Total Request Count", "50%", "95%")
             )
             seconds -= float(rows[0]["Timestamp"])
-            (line,) = rates.plot(seconds, rate, label=request)
+            # Locust's own rate lags by ten seconds.
+            (line,) = rates.plot(seconds[1:], np.diff(total) / np.diff(seconds).clip(1), label=request)
             delays.plot(seconds, median, color=line.get_color())
             delays.plot(seconds, tail, color=line.get_color(), linestyle="dotted")
         rates.set(title=name, ylim=(0, None))
