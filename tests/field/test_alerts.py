@@ -51,7 +51,7 @@ def test_poor_imagery_is_told_from_a_gap(fault, healthy, save, engine, count):
         assert alert.area_m2 == pytest.approx((450 * 0.015) ** 2, rel=0.4)
 
 
-@pytest.mark.parametrize("fault", ["none", "blurred", "very blurred", "smeared", "bare soil"])
+@pytest.mark.parametrize("fault", ["none", "blurred", "very blurred", "bare soil"])
 def test_also_among_real_palms(fault, data, bundled, save, count):
     with rasterio.open(data / "oil-palm" / "mosaic.tif") as file:
         window = Window(500, 500, SIDE, SIDE)

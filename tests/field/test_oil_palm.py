@@ -13,6 +13,7 @@ from rasterio.warp import Resampling, reproject
 from rasterio.windows import Window
 from scipy.spatial import KDTree
 
+from cropglass.errors import InvalidInput
 from cropglass.field.ground import move
 from cropglass.field.ground import reproject as carry
 from cropglass.field.local import local_engine
@@ -52,6 +53,12 @@ def test_blocks_and_the_outside_make_the_total(plain):
         plain.count, abs=0.1
     )
     assert 0 < plain.outside < plain.count / 4
+
+
+def test_another_crops_model_is_refused(source, bundled, count, save):
+    mosaic = save(source[0][:, :1000, :1000])
+    with pytest.raises(InvalidInput, match="looks nothing like"):
+        count(mosaic, local_engine(bundled("pineapple-sim"), pixels=0))
 
 
 @pytest.mark.parametrize(("window", "shift"), [(384, 0), (2048, 0), (1152, 320), (1152, 45)])

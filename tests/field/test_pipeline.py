@@ -193,13 +193,13 @@ def test_a_mosaic_with_no_position_is_counted_at_a_stated_resolution(beds, save,
     assert "own axes" in result.warnings[0]
 
 
-def test_empty_and_foreign_mosaics_are_refused(beds, save, engine, count):
+def test_empty_and_grey_mosaics_are_refused(beds, save, engine, count):
     with pytest.raises(InvalidInput, match="no imagery"):
         count(save(np.zeros((3, 300, 300), "uint8")), engine)
-    negative = save(255 - beds)
-    with pytest.raises(InvalidInput, match="looks nothing like"):
-        count(negative, engine)
-    assert "Unlike the imagery" in count(negative, engine, force=True).warnings[0]
+    with pytest.raises(InvalidInput, match="is grey"):
+        count(save(beds[1:2]), engine)
+    assert count(save(beds[1:2]), engine, force=True).imaged_ha > 0
+    assert "Unlike the imagery" in count(save(255 - beds), engine, force=True).warnings[0]
 
 
 def test_names_stay_text_in_a_spreadsheet(tmp_path):
