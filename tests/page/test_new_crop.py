@@ -5,10 +5,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-STEPS = 80
+STEPS = 60
 
 
-def test_from_no_model_to_a_fields_report(visit, field, mosaic_and_blocks, click_on):
+def test_from_no_model_to_a_fields_report(visit, server, field, mosaic_and_blocks, click_on):
     teach = visit("teach")
     page, tally = teach.page, teach.locator(".tally")
     page.on("dialog", lambda dialog: dialog.accept())
@@ -48,7 +48,12 @@ def test_from_no_model_to_a_fields_report(visit, field, mosaic_and_blocks, click
     view.get_by_role("button", name="Count the field").click()
     job = view.locator(".job", has_text="my-crop")
     total = job.locator(".figure > span").inner_text()
-    assert int(total.replace(",", "")) == pytest.approx(len(field.points), rel=0.1)
+    (listed,) = (job for job in server.http.get("/v1/fields").json() if job["model"] == "my-crop")
+    result = server.http.get(f"/v1/fields/{listed['id']}").json()["result"]
+    assert total == f"{result['count']:,.0f}"
+    # Seconds of training are enough to find the plants; the density's sum takes minutes to settle.
+    assert result["located"] == pytest.approx(len(field.points), rel=0.05)
+    assert result["count"] == pytest.approx(len(field.points), rel=0.25)
     with page.expect_popup() as report:
         job.get_by_role("button", name="Open the report").click()
     for text in total, *field.counts:

@@ -54,7 +54,7 @@ class Workbench:
         stem = re.sub(r"[^A-Za-z0-9]+", "_", Path(options.name).stem)[:60]
         source = upload.rename(upload.with_name(f"{stem or 'tile'}.{self._format_of(upload)}"))
         cut = tiles_of(source, options.size, shuffled=True, max_pixels=self._settings.max_pixels)
-        known, ids = {tile.id for tile in self.tiles()}, set()
+        known, ids = {tile.id for tile in self.tiles()}, set[str]()
         try:
             for pick in map(Pick.of, islice(cut, options.limit)):
                 if pick.id not in known | ids:

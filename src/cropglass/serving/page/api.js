@@ -30,7 +30,10 @@ export async function fetchBlob(target, { query = {}, json, ...options } = {}) {
     const problem = await problemIn(reply);
     if (reply.status === 401 || reply.status === 403) {
       // Without a key, the server's own words are meant for a programmer.
-      const reason = key || reply.status === 403 ? problem.message : "This server needs a key. Its operator can give you one.";
+      const reason =
+        key || reply.status === 403
+          ? problem.message
+          : "This server needs a key. Its operator can give you one.";
       if (key !== storedKey() || (await askForKey(reason))) continue;
       problem.message = reason;
     } else if (reply.getResponseHeader("Retry-After") && tries < PATIENCE) {
@@ -82,7 +85,12 @@ function send(url, key, { body, method = body ? "POST" : "GET", signal, onProgre
     request.onload = () => resolve(request);
     request.onabort = () => reject(signal?.reason);
     request.onerror = () =>
-      reject(new Problem(0, { detail: "The server cannot be reached.", remedy: "Check the connection and try again." }));
+      reject(
+        new Problem(0, {
+          detail: "The server cannot be reached.",
+          remedy: "Check the connection and try again.",
+        }),
+      );
     signal?.addEventListener("abort", () => request.abort());
     request.send(body);
   });
@@ -91,6 +99,8 @@ function send(url, key, { body, method = body ? "POST" : "GET", signal, onProgre
 async function problemIn(reply) {
   // A proxy's own error page is no problem document.
   const ours = reply.getResponseHeader("Content-Type")?.includes("json");
-  const problem = ours ? JSON.parse(await reply.response.text()) : { detail: `The server answered ${reply.status}.` };
+  const problem = ours
+    ? JSON.parse(await reply.response.text())
+    : { detail: `The server answered ${reply.status}.` };
   return new Problem(reply.status, problem);
 }

@@ -55,12 +55,17 @@ function draw() {
   replace(
     summary,
     html("p", { class: "figure" }, html("span", {}, number(result.count)), " ", html("small", {}, "plants")),
-    html("dl", { class: "facts" }, facts({
-      "90% interval": result.interval?.map((bound) => number(bound)).join(" to ") ?? "too few labels to tell",
-      Peaks: `${number(result.peaks.length)} (${number(result.count_diff, 1)} from the count)`,
-      Density: ["low", html("span", { class: "ramp" }), "high"],
-      Model: `${result.model}, version ${result.version}`,
-    })),
+    html(
+      "dl",
+      { class: "facts" },
+      facts({
+        "90% interval":
+          result.interval?.map((bound) => number(bound)).join(" to ") ?? "too few labels to tell",
+        Peaks: `${number(result.peaks.length)} (${number(result.count_diff, 1)} from the count)`,
+        Density: ["low", html("span", { class: "ramp" }), "high"],
+        Model: `${result.model}, version ${result.version}`,
+      }),
+    ),
     result.warnings.map(warning),
   );
 }
@@ -69,7 +74,8 @@ function labelSliders() {
   const usual = cards.find(({ name }) => name === fields.model.value)?.config.calibration ?? {};
   for (const name of SLIDERS) {
     fields[name].value = tuning[name] ?? usual[name] ?? 0;
-    fields[name].previousElementSibling.value = tuning[name] ?? (usual[name] ? number(usual[name], 2) : "automatic");
+    fields[name].previousElementSibling.value =
+      tuning[name] ?? (usual[name] ? number(usual[name], 2) : "automatic");
   }
 }
 

@@ -9,7 +9,8 @@ export function offerCounters(form, cards) {
   const choices = counters.map(({ name, simulated }) => [name, simulated ? `${name} (simulated)` : name]);
   offer(select, [["", "Choose…"], ...choices]);
   select.oninput = () => {
-    form.querySelector("[data-about]").textContent = counters.find(({ name }) => name === select.value)?.summary ?? "";
+    form.querySelector("[data-about]").textContent =
+      counters.find(({ name }) => name === select.value)?.summary ?? "";
   };
   select.oninput();
 }

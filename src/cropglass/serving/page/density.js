@@ -13,7 +13,10 @@ export function densityOverlay({ density: { rows, columns, cell, data }, width, 
   const pixels = new ImageData(columns, rows);
   units.forEach((unit, index) => {
     const level = Math.min(unit / red, 1);
-    pixels.data.set([255 - 30 * level, 235 - 215 * level, 60 - 40 * level, 190 * Math.min(1, 3 * level)], 4 * index);
+    pixels.data.set(
+      [255 - 30 * level, 235 - 215 * level, 60 - 40 * level, 190 * Math.min(1, 3 * level)],
+      4 * index,
+    );
   });
   const canvas = Object.assign(document.createElement("canvas"), { width: columns, height: rows });
   canvas.getContext("2d").putImageData(pixels, 0, 0);

@@ -18,7 +18,10 @@ let file = null;
 export function open(models) {
   cards = models.filter((card) => card.kind === "diagnoser");
   cards.sort((a, b) => (b.name === "leaves") - (a.name === "leaves")); // the bundled one is the default
-  offer(fields.model, cards.map(({ name }) => [name, name]));
+  offer(
+    fields.model,
+    cards.map(({ name }) => [name, name]),
+  );
   offerCrops();
 }
 
@@ -45,7 +48,12 @@ const diagnose = reporting(section, async () => {
     html("div", { class: "row" }, badge(result.status)),
     html("p", { class: "caption" }, result.caption),
     result.reason !== result.caption && result.reason && warning(result.reason),
-    leaves.length > 0 && html("ol", { class: "leaves" }, leaves.map(({ entry }) => entry)),
+    leaves.length > 0 &&
+      html(
+        "ol",
+        { class: "leaves" },
+        leaves.map(({ entry }) => entry),
+      ),
   );
   frame.hidden = summary.hidden = false;
 });

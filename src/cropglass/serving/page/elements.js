@@ -8,7 +8,8 @@ function fill(node, attributes, children) {
   return replace(node, ...children);
 }
 
-export const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+export const html = (tag, attributes = {}, ...children) =>
+  fill(document.createElement(tag), attributes, children);
 
 export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
@@ -20,6 +21,8 @@ export function replace(node, ...children) {
 }
 
 export const number = (value, digits = 0) => value.toLocaleString("en", { maximumFractionDigits: digits });
+export const moment = (time) =>
+  new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 export const percent = (share) => `${number(100 * share)}%`;
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
@@ -34,7 +37,10 @@ export const facts = (terms) =>
 /** Give a <select> these [value, text] choices, keeping the present one if it is still among them. */
 export function offer(select, choices) {
   const chosen = select.value;
-  replace(select, choices.map(([value, text]) => html("option", { value }, text)));
+  replace(
+    select,
+    choices.map(([value, text]) => html("option", { value }, text)),
+  );
   if (choices.some(([value]) => value === chosen)) select.value = chosen;
 }
 

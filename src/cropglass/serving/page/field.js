@@ -2,7 +2,19 @@
 
 import { fetchBlob, fetchJson, follow, path } from "./api.js";
 import { offerCounters } from "./crops.js";
-import { badge, facts, hint, html, number, onFiles, plural, replace, reporting, warning } from "./elements.js";
+import {
+  badge,
+  facts,
+  hint,
+  html,
+  moment,
+  number,
+  onFiles,
+  plural,
+  replace,
+  reporting,
+  warning,
+} from "./elements.js";
 
 const REPORT = "report.html";
 const JOBS_SHOWN = 10;
@@ -26,7 +38,10 @@ export async function open(cards) {
 
 function showChosen() {
   const describe = (file) => file && `${file.name} (${number(file.size / 1e6, 1)} MB)`;
-  const terms = { Mosaic: describe(chosen.mosaic) ?? "none yet", Boundaries: describe(chosen.blocks) ?? "none" };
+  const terms = {
+    Mosaic: describe(chosen.mosaic) ?? "none yet",
+    Boundaries: describe(chosen.blocks) ?? "none",
+  };
   replace(form.querySelector("[data-files]"), facts(terms));
   start.disabled = !chosen.mosaic || !upload.hidden;
   form.elements.forget.hidden = !chosen.blocks;
@@ -48,7 +63,8 @@ function watch(job) {
 
 function describe(job, card) {
   const target = path`v1/fields/${job.id}`;
-  const action = (text, style, run) => html("button", { class: style, onclick: reporting(section, run) }, text);
+  const action = (text, style, run) =>
+    html("button", { class: style, onclick: reporting(section, run) }, text);
   const active = job.state === "queued" || job.state === "running";
   const remove = async () => {
     if (!confirm(active ? `Stop counting ${job.name}?` : `Delete the results for ${job.name}?`)) return;
@@ -58,17 +74,24 @@ function describe(job, card) {
   const file = (name) => `${target}/files/${encodeURIComponent(name)}`;
   const downloads = Object.keys(job.files).filter((name) => name !== REPORT);
   return [
-    html("div", { class: "row" }, html("h2", {}, job.name), badge(job.state), action(active ? "Cancel" : "Delete", "quiet", remove)),
+    html(
+      "div",
+      { class: "row" },
+      html("h2", {}, job.name),
+      badge(job.state),
+      action(active ? "Cancel" : "Delete", "quiet", remove),
+    ),
     active && html("progress", { "aria-label": "Counting" }),
     job.error && html("p", { class: "problem" }, job.error.detail, " ", job.error.remedy),
     job.result && summarise(job.result),
-    REPORT in job.files && html(
-      "div",
-      { class: "row" },
-      action("Open the report", "primary", () => openReport(file(REPORT))),
-      downloads.map((name) => action(name, "", () => download(file(name), name))),
-    ),
-    hint([`${job.model}, version ${job.version}`, job.expires && `kept until ${new Date(job.expires).toLocaleString()}`].filter(Boolean).join("; ")),
+    REPORT in job.files &&
+      html(
+        "div",
+        { class: "row" },
+        action("Open the report", "primary", () => openReport(file(REPORT))),
+        downloads.map((name) => action(name, "", () => download(file(name), name))),
+      ),
+    hint(`${job.model}, version ${job.version}${job.expires ? `; kept until ${moment(job.expires)}` : ""}`),
   ];
 }
 
@@ -76,7 +99,11 @@ function summarise({ count, interval, imaged_ha, blocks, alerts, simulated, warn
   const range = interval ? ` (90% interval ${number(interval[0])} to ${number(interval[1])})` : "";
   return [
     html("p", { class: "figure" }, html("span", {}, number(count)), " ", html("small", {}, `plants${range}`)),
-    html("p", {}, `${number(imaged_ha, 2)} ha imaged, ${plural(blocks.length, "block")}, ${plural(alerts.length, "alert")}`),
+    html(
+      "p",
+      {},
+      `${number(imaged_ha, 2)} ha imaged, ${plural(blocks.length, "block")}, ${plural(alerts.length, "alert")}`,
+    ),
     simulated && warning("This model learnt from simulated imagery. It says nothing about a real crop."),
     warnings.map(warning),
   ];
@@ -99,16 +126,21 @@ async function download(target, name) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-onFiles(section, reporting(section, (files) => {
-  const mosaics = files.filter(({ name }) => /\.tiff?$/i.test(name));
-  const others = files.filter((file) => !mosaics.includes(file));
-  if (mosaics.length > 1 || others.length > 1) {
-    throw new Error("Give one mosaic (.tif) and at most one file of boundaries. Zip a shapefile's parts together.");
-  }
-  const earlier = upload.hidden ? chosen : {};
-  chosen = { mosaic: mosaics[0] ?? earlier.mosaic, blocks: others[0] ?? earlier.blocks };
-  showChosen();
-}));
+onFiles(
+  section,
+  reporting(section, (files) => {
+    const mosaics = files.filter(({ name }) => /\.tiff?$/i.test(name));
+    const others = files.filter((file) => !mosaics.includes(file));
+    if (mosaics.length > 1 || others.length > 1) {
+      throw new Error(
+        "Give one mosaic (.tif) and at most one file of boundaries. Zip a shapefile's parts together.",
+      );
+    }
+    const earlier = upload.hidden ? chosen : {};
+    chosen = { mosaic: mosaics[0] ?? earlier.mosaic, blocks: others[0] ?? earlier.blocks };
+    showChosen();
+  }),
+);
 
 const submit = reporting(section, async () => {
   const [body, sent] = [new FormData(), chosen];

@@ -14,16 +14,27 @@ function route() {
   const [wanted, subject] = location.hash.slice(1).split("/");
   const name = Object.hasOwn(views, wanted) ? wanted : "count";
   for (const section of document.querySelectorAll("section")) section.hidden = section.id !== name;
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
+  for (const link of document.querySelectorAll("nav a"))
+    link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
   // The models are listed afresh each time, since one may have been promoted meanwhile.
-  reporting(document.getElementById(name), async () => views[name].open(await fetchJson("v1/models"), subject))();
+  reporting(document.getElementById(name), async () =>
+    views[name].open(await fetchJson("v1/models"), subject),
+  )();
 }
 
 document.querySelector("#change-key").addEventListener("click", async () => {
-  if (await askForKey("Teaching needs an admin key; any key will do for the rest. Leave it empty to forget yours.")) route();
+  if (
+    await askForKey(
+      "Teaching needs an admin key; any key will do for the rest. Leave it empty to forget yours.",
+    )
+  )
+    route();
 });
 
 // A file that is dropped beside its target must not take the page's place.
 for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
-addEventListener("hashchange", route);
+addEventListener("hashchange", () => {
+  scrollTo(0, 0);
+  route();
+});
 route();

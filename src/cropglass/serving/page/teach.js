@@ -16,7 +16,9 @@ const editor = section.querySelector(".editor");
 const strip = section.querySelector(".tiles");
 const cutting = section.querySelector(".cutting");
 const button = (name) => editor.querySelector(`[name=${name}]`);
-const viewer = new Viewer(editor.querySelector(".viewer"), (x, y, unit) => edit((draft) => draft.toggle(x, y, REACH * unit)));
+const viewer = new Viewer(editor.querySelector(".viewer"), (x, y, unit) =>
+  edit((draft) => draft.toggle(x, y, REACH * unit)),
+);
 const nextSignal = newest();
 
 const drafts = new Map(); // by tile address: unsaved edits survive a look at another tile or crop
@@ -30,7 +32,10 @@ const draftOf = (tile) => drafts.get(address(tile)) ?? new Draft(tile.points);
 
 export async function open(cards, name) {
   const counters = cards.filter((card) => card.kind === "counter");
-  replace(section.querySelector("datalist"), counters.map((card) => html("option", { value: card.name })));
+  replace(
+    section.querySelector("datalist"),
+    counters.map((card) => html("option", { value: card.name })),
+  );
   name ??= crop;
   if (!name) return;
   opener.elements.model.value = name;
@@ -68,21 +73,42 @@ function edit(change) {
 function showDraft() {
   const { points, edited } = draftOf(current);
   viewer.draw(marks(points));
-  const state = edited ? "not saved" : current.labelled ? "saved" : current.ranked_by ? `found by version ${current.ranked_by}` : "new";
-  replace(editor.querySelector(".tally"), plural(points.length, "plant"), " ", html("small", {}, `${state} · ${current.name}`));
+  const state = edited
+    ? "not saved"
+    : current.labelled
+      ? "saved"
+      : current.ranked_by
+        ? `found by version ${current.ranked_by}`
+        : "new";
+  replace(
+    editor.querySelector(".tally"),
+    plural(points.length, "plant"),
+    " ",
+    html("small", {}, `${state} · ${current.name}`),
+  );
   button("undo").disabled = !edited;
   button("clear").disabled = !points.length;
 }
 
 function showTiles() {
   const labelled = tiles.filter((tile) => tile.labelled).length;
-  section.querySelector("[data-labelled]").textContent = `${labelled} of ${plural(tiles.length, "tile")} saved`;
-  replace(strip, tiles.map((tile) => html(
-    "button",
-    { title: tile.name, "aria-current": tile === current, onclick: reporting(section, () => select(tile)) },
-    thumbnail(tile),
-    tile.labelled && html("span", {}, `✓ ${tile.points.length}`),
-  )));
+  section.querySelector("[data-labelled]").textContent =
+    `${labelled} of ${plural(tiles.length, "tile")} saved`;
+  replace(
+    strip,
+    tiles.map((tile) =>
+      html(
+        "button",
+        {
+          title: tile.name,
+          "aria-current": tile === current,
+          onclick: reporting(section, () => select(tile)),
+        },
+        thumbnail(tile),
+        tile.labelled && html("span", {}, `✓ ${tile.points.length}`),
+      ),
+    ),
+  );
 }
 
 // A thumbnail is fetched when it scrolls into sight. One that fails stays blank, and its tile still opens.
@@ -157,19 +183,24 @@ opener.addEventListener("submit", (event) => {
 
 cutting.addEventListener("submit", (event) => event.preventDefault());
 
-onFiles(section, reporting(section, async (files) => {
-  if (bench.hidden) throw new Error("Open a crop first, so that the tiles have somewhere to go.");
-  const target = path`v1/studio/${crop}/tiles`;
-  const progress = cutting.querySelector("progress");
-  const refusals = [];
-  progress.hidden = false;
-  for (const [index, file] of files.entries()) {
-    const query = { name: file.name, ...Object.fromEntries(new FormData(cutting)) };
-    const onProgress = (share) => (progress.value = (index + share) / files.length);
-    await fetchJson(target, { body: file, query, onProgress }).catch((error) => refusals.push(`${file.name}: ${error.message}`));
-  }
-  progress.hidden = true;
-  if (current?.labelled && !draftOf(current).edited) current = null;
-  await rank();
-  if (refusals.length) throw new Error(refusals.join("\n"));
-}));
+onFiles(
+  section,
+  reporting(section, async (files) => {
+    if (bench.hidden) throw new Error("Open a crop first, so that the tiles have somewhere to go.");
+    const target = path`v1/studio/${crop}/tiles`;
+    const progress = cutting.querySelector("progress");
+    const refusals = [];
+    progress.hidden = false;
+    for (const [index, file] of files.entries()) {
+      const query = { name: file.name, ...Object.fromEntries(new FormData(cutting)) };
+      const onProgress = (share) => (progress.value = (index + share) / files.length);
+      await fetchJson(target, { body: file, query, onProgress }).catch((error) =>
+        refusals.push(`${file.name}: ${error.message}`),
+      );
+    }
+    progress.hidden = true;
+    if (current?.labelled && !draftOf(current).edited) current = null;
+    await rank();
+    if (refusals.length) throw new Error(refusals.join("\n"));
+  }),
+);

@@ -1,7 +1,7 @@
 // Training on the saved labels, the comparison that it ends with, and promotion.
 
 import { fetchJson, follow, path } from "./api.js";
-import { badge, hint, html, number, percent, plural, replace, reporting } from "./elements.js";
+import { badge, hint, html, moment, number, percent, plural, replace, reporting } from "./elements.js";
 
 const MEASURES = {
   mae: ["Mean error, in plants", (value) => number(value, 2)],
@@ -49,31 +49,57 @@ async function watch(job) {
 
 function show(job) {
   const active = job?.state === "queued" || job?.state === "running";
-  const cancel = reporting(section, () => fetchJson(path`v1/studio/${job.model}/trainings/${job.id}`, { method: "DELETE" }));
+  const cancel = reporting(section, () =>
+    fetchJson(path`v1/studio/${job.model}/trainings/${job.id}`, { method: "DELETE" }),
+  );
   form.querySelector(".primary").disabled = active;
-  replace(status, job && [
-    active && html("progress", { "aria-label": "Training" }),
-    html(
-      "div",
-      { class: "row" },
-      badge(job.state),
-      hint(active ? "It goes on if you close this page." : `Started ${new Date(job.created).toLocaleString()}`),
-    ),
-    active && html("button", { type: "button", onclick: cancel }, "Cancel"),
-    job.error && html("p", { class: "problem" }, job.error.detail, " ", job.error.remedy),
-  ]);
+  replace(
+    status,
+    job && [
+      active && html("progress", { "aria-label": "Training" }),
+      html(
+        "div",
+        { class: "row" },
+        badge(job.state),
+        hint(active ? "It goes on if you close this page." : `Started ${moment(job.created)}`),
+      ),
+      active && html("button", { type: "button", onclick: cancel }, "Cancel"),
+      job.error && html("p", { class: "problem" }, job.error.detail, " ", job.error.remedy),
+    ],
+  );
   replace(comparison, job?.result && compare(job.result));
 }
 
-function compare({ version, current_version, candidate, current, better, reason, train_images, validation_images }) {
-  const columns = [current && [`Version ${current_version}`, current], [`New: ${version}`, candidate]].filter(Boolean);
+function compare({
+  version,
+  current_version,
+  candidate,
+  current,
+  better,
+  reason,
+  train_images,
+  validation_images,
+}) {
+  const columns = [current && [`Version ${current_version}`, current], [`New: ${version}`, candidate]].filter(
+    Boolean,
+  );
   const row = ([key, [title, format]]) =>
-    html("tr", {}, html("th", {}, title), columns.map(([, scores]) => html("td", {}, scores[key] == null ? "–" : format(scores[key]))));
+    html(
+      "tr",
+      {},
+      html("th", {}, title),
+      columns.map(([, scores]) => html("td", {}, scores[key] == null ? "–" : format(scores[key]))),
+    );
   return [
     html(
       "table",
       {},
-      html("tr", {}, html("th"), columns.map(([title]) => html("th", {}, title))),
+      html(
+        "tr",
+        {},
+        html("th"),
+        columns.map(([title]) => html("th", {}, title)),
+      ),
       Object.entries(MEASURES).map(row),
     ),
     hint(`Trained on ${plural(train_images, "tile")}, and scored on ${plural(validation_images, "other")}.`),
@@ -85,22 +111,31 @@ async function listVersions() {
   const name = crop;
   const { stored, promoted } = await fetchJson(path`v1/studio/${name}/versions`);
   if (name !== crop) return;
-  const promote = (version) => reporting(section, async () => {
-    await fetchJson(path`v1/studio/${name}/promoted`, { method: "PUT", json: { version } });
-    await listVersions();
-    await onPromotion();
-  });
-  const entry = (version) => html(
-    "li",
-    { class: "row" },
-    html("strong", {}, `Version ${version}`),
-    version === promoted ? badge("serving") : html("button", { onclick: promote(version) }, "Promote"),
+  const promote = (version) =>
+    reporting(section, async () => {
+      await fetchJson(path`v1/studio/${name}/promoted`, { method: "PUT", json: { version } });
+      await listVersions();
+      await onPromotion();
+    });
+  const entry = (version) =>
+    html(
+      "li",
+      { class: "row" },
+      html("strong", {}, `Version ${version}`),
+      version === promoted ? badge("serving") : html("button", { onclick: promote(version) }, "Promote"),
+    );
+  replace(
+    versions,
+    stored.length ? stored.toReversed().map(entry) : html("li", {}, hint("No version is trained yet.")),
   );
-  replace(versions, stored.length ? stored.toReversed().map(entry) : html("li", {}, hint("No version is trained yet.")));
 }
 
 const train = reporting(section, async () => {
-  watch(await fetchJson(path`v1/studio/${crop}/trainings`, { json: { minutes: form.elements.minutes.valueAsNumber } }));
+  watch(
+    await fetchJson(path`v1/studio/${crop}/trainings`, {
+      json: { minutes: form.elements.minutes.valueAsNumber },
+    }),
+  );
 });
 
 form.addEventListener("submit", (event) => {

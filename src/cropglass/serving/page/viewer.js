@@ -19,20 +19,34 @@ export async function displayable(file, signal) {
 export function marks(points) {
   const d = points.map(([x, y]) => `M${x} ${y}h0`).join("");
   const style = `--spacing: ${spacing(points)}`;
-  return svg("g", { class: "marks", style }, svg("path", { class: "rim", d }), svg("path", { class: "core", d }));
+  return svg(
+    "g",
+    { class: "marks", style },
+    svg("path", { class: "rim", d }),
+    svg("path", { class: "core", d }),
+  );
 }
 
 /** The median distance from the first few points to their nearest neighbours. */
 function spacing(points) {
-  const nearest = ([x, y]) => points.reduce((least, other) => Math.min(least, Math.hypot(other[0] - x, other[1] - y) || least), 1e4);
-  const distances = points.slice(0, 31).map(nearest).sort((a, b) => a - b);
+  const nearest = ([x, y]) =>
+    points.reduce((least, other) => Math.min(least, Math.hypot(other[0] - x, other[1] - y) || least), 1e4);
+  const distances = points
+    .slice(0, 31)
+    .map(nearest)
+    .sort((a, b) => a - b);
   return distances[distances.length >> 1] ?? 0;
 }
 
 export class Viewer {
   #image = svg("image", { preserveAspectRatio: "none" });
   #overlay = svg("g");
-  #canvas = svg("svg", { role: "img", "aria-label": "The image and what was found in it" }, this.#image, this.#overlay);
+  #canvas = svg(
+    "svg",
+    { role: "img", "aria-label": "The image and what was found in it" },
+    this.#image,
+    this.#overlay,
+  );
   #size = { width: 1, height: 1 };
   #view = { x: 0, y: 0, zoom: 1 };
   #pointers = new Map();
@@ -40,8 +54,13 @@ export class Viewer {
 
   /** `onTap(x, y, unit)` gets a point in the image, and the image pixels that one screen pixel spans. */
   constructor(frame, onTap = () => {}) {
-    const button = (text, label, factor) => html("button", { "aria-label": label, onclick: () => this.#zoom(factor) }, text);
-    replace(frame, this.#canvas, html("div", { class: "zoom" }, button("−", "Zoom out", 1 / 1.6), button("+", "Zoom in", 1.6)));
+    const button = (text, label, factor) =>
+      html("button", { "aria-label": label, onclick: () => this.#zoom(factor) }, text);
+    replace(
+      frame,
+      this.#canvas,
+      html("div", { class: "zoom" }, button("−", "Zoom out", 1 / 1.6), button("+", "Zoom in", 1.6)),
+    );
     new ResizeObserver(() => this.#render()).observe(this.#canvas);
 
     this.#canvas.addEventListener("wheel", (event) => {
@@ -106,7 +125,11 @@ export class Viewer {
     const { x, y, zoom } = this.#view;
     fixed ??= { x: x + this.#size.width / zoom / 2, y: y + this.#size.height / zoom / 2 };
     const next = clamp(zoom * factor, 1, MAX_ZOOM);
-    this.#view = { x: fixed.x - ((fixed.x - x) * zoom) / next, y: fixed.y - ((fixed.y - y) * zoom) / next, zoom: next };
+    this.#view = {
+      x: fixed.x - ((fixed.x - x) * zoom) / next,
+      y: fixed.y - ((fixed.y - y) * zoom) / next,
+      zoom: next,
+    };
     this.#render();
   }
 
