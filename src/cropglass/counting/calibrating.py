@@ -1,13 +1,12 @@
 """Measure a trained network on labelled images, to set its gain, thresholds, intervals and refusals."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from cropglass.counting.calibration import COVERAGE, FOREIGN, Calibration, ErrorModel
 from cropglass.counting.design import Design
@@ -52,12 +51,17 @@ def calibrate(
     probe.floor = _highest_floor(maps, design)
     least = probe.floor * design.kernel_peak
     maps = [found._replace(density=found.density * (found.density > least)) for found in maps]
-    predicted = np.array([_halves(found.density[0]) for found in maps])
-    pairs = zip(examples, maps, strict=True)
-    labelled = np.array([_labelled_halves(e, found.density[0], design.cell) for e, found in pairs])
+    predicted, labelled = _halves(maps, examples, design.cell)
     gain = _gain(predicted.sum(1), labelled.sum(1))
     probe.gain.fill_(gain)
     threshold, distance = _best_peak_rule(maps, examples, design)
+
+    errors = fit_errors(gain * predicted, labelled) if validation else None
+    if errors:
+        # Validation may cover one area, and so miss how areas differ. The training images bound that below.
+        areas = [example.scaled(design.scale) for example in _spread(train, min(9 + steps // 20, 120))]
+        across = fit_errors(*_halves((_scan(scanner, e, device) for e in areas), areas, design.cell))
+        errors = errors.model_copy(update={"shared": max(errors.shared, across.shared if across else 0)})
 
     known = [example.scaled(design.scale) for example in _spread(train)]
     qualities = np.array([_quality(found) for found in [*maps, *(_scan(scanner, e, device) for e in known)]])
@@ -73,7 +77,7 @@ def calibrate(
         needs_colour=bool(np.abs(grey_counts - counts).sum() > _SPOILT * counts.sum()),
         peak_threshold=threshold,
         peak_distance=distance,
-        errors=fit_errors(gain * predicted, labelled) if validation else None,
+        errors=errors,
         unfamiliar_above=unfamiliar_above,
         blurred_below=blurred_below,
         blur_errors=_blur_errors(scanner, some, counts, device, blurred_below),
@@ -101,8 +105,8 @@ def fit_errors(predicted: NDArray, labelled: NDArray) -> ErrorModel | None:
     return model.model_copy(update={"quantile": float(scores[rank - 1])})
 
 
-def _spread(examples: Sequence[Example]) -> Sequence[Example]:
-    return examples[:: math.ceil(len(examples) / _QUALITY_IMAGES)]
+def _spread(examples: Sequence[Example], most: int = _QUALITY_IMAGES) -> Sequence[Example]:
+    return examples[:: math.ceil(len(examples) / most)]
 
 
 def _scan(scanner: Scanner, example: Example, device: torch.device, sigma: float = 0.0) -> Maps:
@@ -137,14 +141,15 @@ def _highest_floor(maps: Sequence[Maps], design: Design) -> float:
     return max((floor for floor in _FLOORS if above(floor) >= enough), default=_FLOORS[0])
 
 
-def _halves(density: Tensor) -> tuple[float, float]:
-    middle = density.shape[1] // 2
-    return float(density[:, :middle].sum()), float(density[:, middle:].sum())
-
-
-def _labelled_halves(example: Example, density: Tensor, cell: int) -> tuple[int, int]:
-    left = int((example.points[:, 0] < density.shape[1] // 2 * cell).sum())
-    return left, len(example.points) - left
+def _halves(maps: Iterable[Maps], examples: Sequence[Example], cell: int) -> tuple[NDArray, NDArray]:
+    """The [N, 2] predicted and labelled plants in the left and right half of each image."""
+    predicted, labelled = [], []
+    for found, example in zip(maps, examples, strict=True):
+        middle = found.density.shape[2] // 2
+        predicted.append([float(half.sum()) for half in found.density.tensor_split([middle], dim=2)])
+        left = int((example.points[:, 0] < middle * cell).sum())
+        labelled.append([left, len(example.points) - left])
+    return np.array(predicted), np.array(labelled)
 
 
 def _gain(predicted: NDArray, labelled: NDArray) -> float:
