@@ -1,6 +1,7 @@
 import csv
 import json
 import re
+import resource
 from dataclasses import replace
 
 import cv2
@@ -200,6 +201,18 @@ def test_empty_and_grey_mosaics_are_refused(beds, save, engine, count):
         count(save(beds[1:2]), engine)
     assert count(save(beds[1:2]), engine, force=True).imaged_ha > 0
     assert "Unlike the imagery" in count(save(255 - beds), engine, force=True).warnings[0]
+
+
+@pytest.mark.parametrize("room", [50_000, 140_000])
+def test_a_full_disk_publishes_nothing(room, beds, save, engine, count, tmp_path):
+    mosaic, limits = save(beds), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        with pytest.raises(OSError):
+            count(mosaic, engine, out=tmp_path / "out")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not (tmp_path / "out").exists()
 
 
 def test_names_stay_text_in_a_spreadsheet(tmp_path):

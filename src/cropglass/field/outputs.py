@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import rasterio
 import rasterio.shutil
 import shapely
@@ -41,6 +42,10 @@ def write_density(path: Path, survey: Survey, tags: dict[str, str], threads: int
     options = {"compress": "deflate", "level": 1, "resampling": "average", "bigtiff": "if_safer"}
     rasterio.shutil.copy(plain, path, "COG", num_threads=threads, **options)
     plain.unlink()
+    with rasterio.open(path) as raster:  # GDAL does not report a failure while it closes a file.
+        for _, window in raster.block_windows(1):
+            if not np.array_equal(raster.read(1, window=window), cells.density[window.toslices()]):
+                raise OSError("density.tif could not be written whole. Is the disk full?")
 
 
 def write_blocks(path: Path, blocks: Sequence[BlockCount]) -> None:

@@ -4,9 +4,10 @@ Pyogrio holds Python's lock while it writes and indexes, for seconds on a large 
 of its own, which reads an Arrow stream from its standard input.
 """
 
+import sqlite3
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Self
 
@@ -22,6 +23,7 @@ class PlantsFile:
     """Call `add` for each batch, then `finish` and `wait`. Leaving the context stops an unfinished writer."""
 
     def __init__(self, path: Path, crs_wkt: str | None) -> None:
+        self._path, self._points = path, 0
         command = [sys.executable, "-P", "-m", __name__, str(path.absolute()), crs_wkt or UNPLACED]
         self._writer = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE)
         self._stream = pyarrow.ipc.new_stream(self._writer.stdin, POINTS)
@@ -35,6 +37,7 @@ class PlantsFile:
 
     def add(self, xy: np.ndarray, scores: np.ndarray) -> None:
         """Append points, in the file's CRS."""
+        self._points += len(xy)
         points = np.ones(len(xy), WKB_POINT)
         points["xy"] = xy
         buffers = [None, pyarrow.py_buffer(points.tobytes())]
@@ -57,7 +60,12 @@ class PlantsFile:
         _, complaint = self._writer.communicate()
         if self._writer.returncode:
             cause = complaint.decode(errors="replace").strip().rpartition("\n")[2]
-            raise OSError(f"The plants could not be written: {cause}")
+            raise OSError(f"plants.gpkg could not be written: {cause}")
+        # GDAL does not report a failure while it closes a file. The index is the last thing that it writes.
+        with suppress(sqlite3.Error), closing(sqlite3.connect(self._path)) as file:
+            if file.execute("SELECT count(*) FROM rtree_plants_geom_rowid").fetchone() == (self._points,):
+                return
+        raise OSError("plants.gpkg could not be written whole. Is the disk full?")
 
 
 def _write(path: str, crs_wkt: str) -> None:
