@@ -5,8 +5,12 @@ import rasterio
 import shapely
 from rasterio.windows import Window
 
+from cropglass.field.alerts import inspect
 from cropglass.field.local import local_engine
+from cropglass.field.quality import Norms
 from cropglass.field.simulator import SimulatedField
+from cropglass.field.survey import Cells
+from cropglass.field.tally import Plot
 
 SIDE = 1100
 
@@ -70,3 +74,14 @@ def test_a_block_that_failed_throughout_is_alerted(healthy, save, engine, count,
     (alert,) = result.alerts
     assert (alert.block, alert.kind) == ("failed", "low_density")
     assert alert.missing == pytest.approx(410**2 / 595 * 0.98, rel=0.15)
+
+
+@pytest.mark.parametrize(("failed", "alerts"), [(0.98, 0), (0.62, 1)])
+def test_chance_failures_among_many_plants_raise_no_alert(failed, alerts):
+    """A cell holds one plant's place, and a strip three cells wide is a bed."""
+    chance = np.full((700, 700), 0.98)
+    chance[100:160, 300:303] = failed
+    density = (np.random.default_rng(0).random(chance.shape) < chance).astype("float32")
+    even = np.ones_like(density)
+    cells = Cells(density, even, even, even, even, even, np.full((700, 700, 3), 99, "uint8"))
+    assert len(inspect(Plot("A", (0, 0), cells, even), Norms(1, 1))) == alerts

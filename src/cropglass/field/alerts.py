@@ -21,7 +21,6 @@ from cropglass_client.field_schemas import AlertKind
 SMOOTHING = 1.5  # spacings: hides the rows, yet one twin-row bed still shows
 LEAST_DROP, MOST_DROP = 0.1, 0.4  # bounds on the dip that stands out from a block's own unevenness
 THIN = 0.85  # an alert's density is at most this share of the typical
-LEAST_MISSING = 8  # plants
 LEAST_POOR_AREA = 25  # plants' worth of ground
 LEAST_PLANTS = 30  # for a block to have a typical density
 MOST_CELLS = 6_000_000
@@ -93,7 +92,8 @@ def inspect(plot: Plot, norms: Norms) -> list[Finding]:
         if kind == "image_quality":
             kept = expected >= LEAST_POOR_AREA
         else:
-            kept = (expected - counts >= LEAST_MISSING) & (counts <= THIN * expected)
+            # Plants also fail at random, and the largest chance cluster grows with the log of their number.
+            kept = (expected - counts >= 2 * math.log(plants)) & (counts <= THIN * expected)
         boxes = ndimage.find_objects(labels) if kept.any() else []
         return [
             Finding(

@@ -1,6 +1,7 @@
 """The files that open in QGIS and in a spreadsheet."""
 
 import csv
+import errno
 import json
 import re
 from collections.abc import Sequence
@@ -45,7 +46,7 @@ def write_density(path: Path, survey: Survey, tags: dict[str, str], threads: int
     with rasterio.open(path) as raster:  # GDAL does not report a failure while it closes a file.
         for _, window in raster.block_windows(1):
             if not np.array_equal(raster.read(1, window=window), cells.density[window.toslices()]):
-                raise OSError("density.tif could not be written whole. Is the disk full?")
+                raise OSError(errno.EIO, "density.tif could not be written whole: the disk may be full")
 
 
 def write_blocks(path: Path, blocks: Sequence[BlockCount]) -> None:

@@ -4,6 +4,7 @@ Pyogrio holds Python's lock while it writes and indexes, for seconds on a large 
 of its own, which reads an Arrow stream from its standard input.
 """
 
+import errno
 import sqlite3
 import subprocess
 import sys
@@ -60,12 +61,12 @@ class PlantsFile:
         _, complaint = self._writer.communicate()
         if self._writer.returncode:
             cause = complaint.decode(errors="replace").strip().rpartition("\n")[2]
-            raise OSError(f"plants.gpkg could not be written: {cause}")
+            raise OSError(errno.EIO, f"plants.gpkg could not be written: {cause}")
         # GDAL does not report a failure while it closes a file. The index is the last thing that it writes.
         with suppress(sqlite3.Error), closing(sqlite3.connect(self._path)) as file:
             if file.execute("SELECT count(*) FROM rtree_plants_geom_rowid").fetchone() == (self._points,):
                 return
-        raise OSError("plants.gpkg could not be written whole. Is the disk full?")
+        raise OSError(errno.EIO, "plants.gpkg could not be written whole: the disk may be full")
 
 
 def _write(path: str, crs_wkt: str) -> None:
