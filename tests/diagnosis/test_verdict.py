@@ -22,14 +22,14 @@ CONDITIONS = [
 JUDGE = Judge(CONDITIONS, Calibration(region_novelty=2, plantlessness=3))
 
 
-def judge(*leaves, lesions=True, novelty=1.0, scene=1.0, flaw=None, stacked=False, **options):
-    """Each leaf is its leafness and its labels' chances. They lie side by side, unless `stacked`."""
-    lefts = np.arange(len(leaves)) * (0.01 if stacked else 0.25)
+def judge(*leaves, lesions=True, novelty=1.0, scene=1.0, flaw=None, boxes=None, **options):
+    """Each leaf is its leafness and its labels' chances. They lie side by side, unless `boxes` are given."""
+    boxes = boxes or [[left, 0, left + 0.25, 1] for left in np.arange(len(leaves)) / 4]
     marks = np.full((96, 96), -1.0)
     marks[:20] = 1 if lesions else -1
     sighting = Sighting(
         size=(400, 300),
-        boxes=np.array([[left, 0, left + 0.25, 1] for left in lefts], dtype=np.float32),
+        boxes=np.array(boxes, dtype=np.float32),
         leafness=np.array([leafness for leafness, _ in leaves], dtype=np.float32),
         logits=np.log([[chances.get(label, 1e-4) for label in LABELS] for _, chances in leaves]),
         novelty=np.full(len(leaves), novelty),
@@ -78,9 +78,12 @@ def test_a_high_min_score_cannot_make_a_diseased_plant_healthy():
     assert (verdict.status, len(verdict.findings)) == ("diseased", 1)
 
 
-def test_one_leaf_gets_one_box_with_its_runner_up():
+@pytest.mark.parametrize("second", [[0.05, 0, 1, 1], [0, 0, 0.4, 1]], ids=["duplicate", "half"])
+def test_one_leaf_gets_one_box_with_its_runner_up(second):
     (finding,) = judge(
-        (0.9, {"tomato blight": 0.8, "tomato virus": 0.2}), (0.5, {"tomato virus": 1}), stacked=True
+        (0.9, {"tomato blight": 0.8, "tomato virus": 0.2}),
+        (0.5, {"tomato virus": 1}),
+        boxes=[[0, 0, 1, 1], second],
     ).findings
     assert (finding.condition.label, finding.score) == ("tomato blight", pytest.approx(0.72, abs=0.01))
     assert [other.label for other in finding.alternatives] == ["tomato virus"]

@@ -95,7 +95,9 @@ def _platt(
         agree = leaves.scores.argmax(1)[:, None] == numbers
         raw.append(leaves.scores.max(1))
         right.append(match(overlaps(leaves.boxes, boxes) * agree, 0.5) >= 0)
-    odds, signs = logit(np.concatenate(raw).clip(1e-6, 1 - 1e-6)), 2 * np.concatenate(right) - 1
+    scores, signs = np.concatenate(raw), 2 * np.concatenate(right) - 1
+    likely = scores > 0.15  # The many hopeless boxes would otherwise decide the fit.
+    odds, signs = logit(scores[likely].clip(max=1 - 1e-6)), signs[likely]
 
     def surprise(line: np.ndarray) -> float:
         # The small pull towards no change steadies the fit on a handful of photos.

@@ -78,11 +78,16 @@ def scene_facts(findings: Sequence[Finding]) -> Facts:
 def _guesses(doubtful: Sequence[Finding]) -> list[str]:
     if not doubtful:
         return []
-    names = Counter(
-        finding.condition.crop if finding.unchecked else finding.condition.label for finding in doubtful
-    )
+    names = Counter(map(_guess, doubtful))
     guesses = _listed([name for name, _ in names.most_common(_MOST_GUESSES)], "or")
     return [f"{_number(len(doubtful))} uncertain {_noun(UNNAMED_CROP, len(doubtful))} (possibly {guesses})"]
+
+
+def _guess(finding: Finding) -> str:
+    condition = finding.condition
+    if finding.unchecked:
+        return condition.crop
+    return f"healthy {condition.crop}" if is_healthy(condition) else condition.label
 
 
 def _position(box: np.ndarray) -> str:

@@ -7,7 +7,7 @@ import torch
 from scipy.special import expit, logit, softmax
 from torchvision.ops import nms
 
-from cropglass.diagnosis.boxes import pairwise_iou
+from cropglass.diagnosis.boxes import area, intersection, pairwise_iou
 from cropglass.diagnosis.config import Calibration
 from cropglass.diagnosis.sighting import Sighting
 
@@ -32,13 +32,21 @@ def choose_leaves(sighting: Sighting, calibration: Calibration, allowed: np.ndar
     if allowed is not None:
         # Naming the crop settles doubt between crops, but must not make a sure tomato of a maize leaf.
         chances = chances * allowed / np.maximum(chances @ allowed, _LEAST_CROP_SHARE)[:, None]
-    raw = sighting.leafness[:, None] * chances
     candidates = torch.from_numpy(sighting.boxes)
-    kept = nms(candidates, torch.from_numpy(raw.max(1)).float(), _SAME_LEAF).numpy()
+    kept = nms(candidates, torch.from_numpy(sighting.leafness * chances.max(1)).float(), _SAME_LEAF).numpy()
     # Close duplicates vote on the box (Gidaris and Komodakis 2015), which steadies it.
     votes = (pairwise_iou(candidates[kept], candidates).numpy() > _VOTING) * sighting.leafness**2
     votes[np.arange(len(kept)), kept] += 1e-9
     boxes = votes @ sighting.boxes / votes.sum(1, keepdims=True)
-    return Leaves(
-        kept, boxes, chances[kept], expit(calibration.slope * logit(raw[kept]) + calibration.intercept)
-    )
+    raw = _unnested(boxes, sighting.leafness[kept])[:, None] * chances[kept]
+    order = np.argsort(-raw.max(1), kind="stable")
+    scores = expit(calibration.slope * logit(raw[order]) + calibration.intercept)
+    return Leaves(kept[order], boxes[order], chances[kept[order]], scores)
+
+
+def _unnested(boxes: np.ndarray, leafness: np.ndarray) -> np.ndarray:
+    """Discount a box that holds a better one, or lies in it: half a leaf is not a second leaf."""
+    corners = torch.from_numpy(boxes)
+    shared, areas = intersection(corners[:, None], corners).numpy(), area(corners).numpy()
+    nested = (shared > 0.8 * np.minimum.outer(areas, areas)) & (shared > 0.1 * np.maximum.outer(areas, areas))
+    return leafness * (1 - 0.8 * (np.triu(nested, 1) * leafness[:, None]).max(0))
