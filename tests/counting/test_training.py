@@ -14,7 +14,9 @@ from cropglass.counting.evaluation import Scored, evaluate_counter, summarise
 from cropglass.counting.examples import choose_design, load_examples
 from cropglass.counting.fitting import fit
 from cropglass.counting.networks import build_network
+from cropglass.counting.probe import Probe
 from cropglass.counting.recipe import Recipe
+from cropglass.counting.scanning import Scanner
 from cropglass.counting.splitting import split_samples
 from cropglass.counting.training import train_counter
 from cropglass.errors import InvalidInput
@@ -65,6 +67,10 @@ def test_the_papers_recipe_trains_its_u_net(drawn_dataset, tmp_path):
     assert (design.sigma, design.scale, design.cell) == (6, 1, 1)
     assert round(sum(weights.numel() for weights in network.parameters()) / 1e6) == 31
     assert 0 < progress.best_loss < 10
+    pixels = read_picture(drawn_dataset.samples[0].image).pixels[None, :, :40, :50]
+    maps = Scanner(Probe(network, design), design, CPU, cache_key=None).scan(pixels, None)
+    assert maps.density.shape == (1, 40, 50)
+    torch.testing.assert_close(maps.density, maps.scores * design.kernel_peak)
 
 
 @pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")

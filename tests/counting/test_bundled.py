@@ -1,0 +1,85 @@
+"""The bundled counters, on a sample of real images and on simulated ones."""
+
+from dataclasses import replace
+from functools import cache
+
+import pytest
+import torch
+
+from cropglass.counting.counter import Counter
+from cropglass.counting.evaluation import evaluate_counter
+from cropglass.counting.resampling import resample, working_size
+from cropglass.errors import InvalidInput
+from cropglass.field.simulator import SimulatedField
+from cropglass.images import Picture, read_picture
+from cropglass.labels import read_dataset
+from cropglass.store import BUNDLED, StoredModel
+from cropglass_client.schemas import CountOptions
+
+
+@cache
+def bundled(name):
+    return Counter(StoredModel.open(BUNDLED / name), torch.device("cpu"), tuned=False)
+
+
+def count(name, picture, **options):
+    return bundled(name).count([picture], [CountOptions(**options)])[0]
+
+
+def whole(pixels):
+    return Picture(pixels, pixels.shape[2], pixels.shape[1])
+
+
+@pytest.fixture(scope="module")
+def plot(data):
+    return read_picture(data / "maize" / "test" / "500016.jpg").pixels[:, :, :1024]
+
+
+@pytest.mark.parametrize(("name", "step", "mapd", "f1"), [("maize", 6, 5, 0.94), ("trees", 8, 25, 0.72)])
+def test_accuracy_on_some_test_images(data, name, step, mapd, f1):
+    metrics = evaluate_counter(bundled(name), read_dataset(data / name).split("test")[::step])
+    assert metrics["mapd"] < mapd
+    assert metrics["f1"] > f1
+    assert metrics["refused"] == 0
+
+
+def test_simulated_flowers_are_counted_and_called_simulated():
+    field = SimulatedField(12_000, seed=3)
+    inside = ((field.points >= 600) & (field.points < 1112)).all(axis=1).sum()
+    result = count("pineapple-sim", whole(torch.from_numpy(field.draw(600, 600, 512, 512)).permute(2, 0, 1)))
+    assert inside > 100
+    assert result.count == pytest.approx(inside, rel=0.015)
+    assert "simulated" in result.warnings[-1]
+
+
+@pytest.mark.parametrize("zoom", [0.7, 1.4])
+def test_palms_keep_their_count_at_another_stated_resolution(data, zoom):
+    sample = max(read_dataset(data / "oil-palm").split("test"), key=lambda sample: len(sample.points))
+    picture = read_picture(sample.image)
+    original = replace(picture, valid=None)
+    pixels, _ = resample(picture.pixels[None], None, working_size(picture.width, picture.height, zoom))
+    rescaled = count("oil-palm", whole(pixels[0]), gsd_cm=picture.gsd_cm / zoom)
+    assert rescaled.count == pytest.approx(count("oil-palm", original).count, rel=0.03)
+
+
+def test_bare_soil_counts_nothing(plot):
+    middle = plot.shape[1] // 2
+    assert count("maize", whole(plot[:, middle - 48 : middle + 48])).count < 0.5
+
+
+@pytest.mark.parametrize("gains", [(1.2, 1, 0.8), (0.6, 0.6, 0.6)])
+def test_another_camera_barely_moves_the_count(plot, gains):
+    tinted = (plot * torch.tensor(gains).view(3, 1, 1)).clamp(0, 255).byte()
+    assert count("maize", whole(tinted)).count == pytest.approx(count("maize", whole(plot)).count, rel=0.04)
+
+
+def test_a_grey_image_is_refused_where_colour_finds_the_plants(plot):
+    grey = whole(plot[1:2].expand(3, -1, -1))
+    assert "grey" in count("maize", grey).detail
+    assert count("maize", grey, force=True).interval is None
+
+
+def test_photos_of_other_things_are_refused(data):
+    paths = [*sorted((data / "not-plants").iterdir())[1::16], *sorted(data.glob("plantdoc/test/*.jpg"))[::60]]
+    refused = [isinstance(count("maize", read_picture(path)), InvalidInput) for path in paths]
+    assert sum(refused) >= 0.75 * len(paths)
