@@ -32,7 +32,7 @@ def explain(error: Exception) -> str | None:
     if isinstance(error, CropglassError | ClientError):
         return str(error)
     if isinstance(error, ValidationError):
-        return " ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}." for fault in error.errors())
+        return " ".join(f"{': '.join(map(str, (*fault['loc'], fault['msg'])))}." for fault in error.errors())
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     return None
