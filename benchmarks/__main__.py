@@ -69,9 +69,7 @@ def _with_server(
         )
         if Part.service in chosen:
             service.time_service(figures, workload, server.url, gpu=gpu, seconds=seconds)
-        figures.add(
-            "The server's memory, all processes", server.resident_mb() / 1024, "GiB", most=None if gpu else 4
-        )
+        service.note_memory(figures, server, "after the loads", most=None if gpu else 4)
         if Part.features in chosen:
             features.time_images(figures, workload, server.url)
         if Part.commands in chosen:
@@ -79,7 +77,7 @@ def _with_server(
         if Part.fidelity in chosen and workload.is_real:
             fidelity.measure_fidelity(figures, workload.data, api, device)
         if Part.field in chosen:
-            service.time_beside_field_job(figures, workload, server.url, seconds)
+            service.time_beside_field_job(figures, workload, server, seconds)
 
 
 def _hardware(device: torch.device) -> str:

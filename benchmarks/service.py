@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
+
 from benchmarks.field import WORK, drawn
 from benchmarks.figures import Figures
 from benchmarks.traffic import KEY, Traffic, drive
@@ -86,18 +88,26 @@ def time_service(figures: Figures, workload: Workload, url: str, *, gpu: bool, s
     figures.add("The same photos, small, p50", alone(photos[: len(phone)]).ms(50), "ms")
 
 
-def time_beside_field_job(figures: Figures, workload: Workload, url: str, seconds: float) -> None:
+def note_memory(figures: Figures, server: LocalServer, when: str, most: float | None = None) -> None:
+    figures.add(f"Memory {when}, resident sizes summed", server.resident_mb() / 1024, "GiB", most=most)
+    if psutil.LINUX:
+        shares = sum(process.memory_full_info().pss for process in server.processes())
+        figures.add(f"Memory {when}, shared pages counted once", shares / 2**30, "GiB")
+
+
+def time_beside_field_job(figures: Figures, workload: Workload, server: LocalServer, seconds: float) -> None:
     """Clients pause between requests, so that the job has room to get in their way."""
 
     def p95(calls: Sequence[Call]) -> float:
-        return drive(url, calls, clients=1, seconds=seconds, pause=0.03).ms(95)
+        return drive(server.url, calls, clients=1, seconds=seconds, pause=0.03).ms(95)
 
     calls = {"Tile": workload.tile_calls(), "Diagnosis": workload.photo_calls()}
     for name, each in calls.items():
         figures.add(f"{name} p95, idle server", p95(each), "ms")
-    with field_job_running(url):
+    with field_job_running(server.url):
         for name, each in calls.items():
             figures.add(f"{name} p95, field job running", p95(each), "ms")
+        note_memory(figures, server, "with a field job")
     for name in calls:
         figures.add_ratio(
             f"{name} p95, field job over idle",
