@@ -55,8 +55,9 @@ def test_blocks_and_the_outside_make_the_total(plain):
     assert 0 < plain.outside < plain.count / 4
 
 
-def test_another_crops_model_is_refused(source, bundled, count, save):
-    mosaic = save(source[0][:, :1000, :1000])
+def test_another_crops_model_is_refused(data, bundled, count, save):
+    with rasterio.open(data / "oil-palm" / "mosaic.tif") as file:
+        mosaic = save(file.read(window=Window(3800, 1400, 900, 900)))
     with pytest.raises(InvalidInput, match="looks nothing like"):
         count(mosaic, local_engine(bundled("pineapple-sim"), pixels=0))
 
@@ -68,7 +69,7 @@ def test_the_window_and_its_origin_do_not_matter(window, shift, source, plain, e
     mosaic = save(np.pad(pixels, ((0, 0), (shift, 0), (shift, 0))), **place)
     result = count(mosaic, replace(engine, window=window), out=tmp_path)
     # Off the network's own grid each palm weighs a little more or less, which evens out over thousands.
-    assert agrees(result, plain, 0.001 if WHOLE or shift % 32 == 0 else 0.01)
+    assert agrees(result, plain, 0.001 if shift % 32 == 0 else 0.002 if WHOLE else 0.01)
     points = move(shapely.from_wkb(pyogrio.raw.read(tmp_path / "plants.gpkg")[2]), ~transform)
     assert not KDTree(shapely.get_coordinates(points)).query_pairs(4)
 

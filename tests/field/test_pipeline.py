@@ -17,6 +17,7 @@ from scipy.spatial import KDTree
 
 from cropglass.errors import InvalidInput
 from cropglass.field.outputs import write_blocks
+from cropglass.field.seams import Seams
 from cropglass_client.field_schemas import RESULT_FILES, BlockCount
 
 
@@ -93,6 +94,13 @@ def test_windows_leave_no_seams(window, shift, beds, save, engine, count, tmp_pa
     assert pieced.imaged_ha == pytest.approx(700 * 600 * 0.015**2 / 1e4, rel=0.002)
     assert abs(pieced.located - whole.located) <= (5 if shift else 0)
     assert not KDTree(plants(tmp_path)).query_pairs(0.08)
+
+
+def test_a_peak_that_two_windows_both_find_is_given_once():
+    seams = Seams()
+    assert len(seams.new_peaks((0, 0, 128, 128), np.array([[127.9, 50, 1], [127, 90, 1]]))) == 2
+    kept = seams.new_peaks((128, 0, 256, 128), np.array([[0.1, 50.5, 1], [3.5, 90, 0.5]]))
+    assert kept.tolist() == [[131.5, 90, 0.5]]
 
 
 def test_a_finer_rotated_mosaic_in_feet_is_resampled_and_placed(

@@ -50,10 +50,10 @@ def count_field(
         located = 0
         for done, (core, piece) in enumerate(stack.enter_context(closing(stream.pieces())), 1):
             if piece:
-                xy = survey.add(core, piece)
+                xy, scores = survey.add(core, piece)
                 located += len(xy)
                 if plants:
-                    plants.add(xy, piece.peaks[:, 2])
+                    plants.add(xy, scores)
             progress(STREAMING * done / len(stream.cores))
         if plants:
             plants.finish()

@@ -16,6 +16,7 @@ from cropglass.counting.design import PATCH
 from cropglass.counting.reading import Reading
 from cropglass.field.ground import Ground
 from cropglass.field.mosaic import Box, Scale
+from cropglass.field.seams import Seams
 
 CELL = 16  # working pixels: less than the gap between plants, at the scale that a counter works at
 GRAIN = 128  # windows start at multiples of it, so that every coarser grid runs on across them
@@ -111,7 +112,7 @@ class Survey:
         self.cell_m2 = math.prod(ground.pixel_m or (0,)) * self.to_pixels.determinant
         self.shrink = min(GRAIN, 2 ** max(0, math.ceil(math.log2(max(size) / OVERVIEW_SIDE))))
         self.overview = np.zeros((*(math.ceil(side / self.shrink) for side in size[::-1]), 3), np.uint8)
-        self._scratch = scratch
+        self._scratch, self._seams = scratch, Seams()
         halves = {
             name: self.layer(np.float16) for name in ("imaged", "fine", "coarse", "novelty", "sharpness")
         }
@@ -126,13 +127,14 @@ class Survey:
             file.flush()
             return np.asarray(np.memmap(file, dtype, "r+", shape=(*self.shape, *bands)))
 
-    def add(self, core: Box, piece: Piece) -> np.ndarray:
-        """Put a piece in its place, and give its peaks' x and y in the mosaic's CRS."""
+    def add(self, core: Box, piece: Piece) -> tuple[np.ndarray, np.ndarray]:
+        """Put a piece in its place, and give its peaks' x and y in the mosaic's CRS, and their scores."""
         for name, layer in vars(piece.cells).items():
             _paste(layer, getattr(self.cells, name), core[0] // CELL, core[1] // CELL)
         _paste(piece.picture, self.overview, core[0] // self.shrink, core[1] // self.shrink)
-        pixels = (piece.peaks[:, :2].astype(np.float64) + core[:2]) / self.scale
-        return np.column_stack(self.ground.transform @ tuple(pixels.T))
+        peaks = self._seams.new_peaks(core, piece.peaks)
+        xy = np.column_stack(self.ground.transform @ tuple((peaks[:, :2] / self.scale).T))
+        return xy, peaks[:, 2].astype(np.float32)
 
 
 def sums(grid: np.ndarray, side: int) -> np.ndarray:
