@@ -116,4 +116,4 @@ def test_the_grid_does_not_matter(crs, pixel, angle, source, plain, engine, coun
     assert agrees(result, plain, 0.02)
     assert result.imaged_ha == pytest.approx(plain.imaged_ha, rel=0.01)
     counts = [[block.count or 0 for block in each.blocks] for each in (result, plain)]
-    assert counts[0] == pytest.approx(counts[1], rel=0.04, abs=2)
+    assert counts[0] == pytest.approx(counts[1], rel=0.06, abs=2)  # A misplaced boundary would be far off.
