@@ -111,7 +111,7 @@ def run(
     out: Annotated[Path, typer.Option(help="Folder for the runs. Those that it holds are not repeated.")],
     seeds: str = "0,1,2",
     steps: Annotated[int, typer.Option(help="Training steps in each round.")] = 150,
-    budgets: Annotated[str, typer.Option(help="Labelled tiles after each round.")] = "5,15,30",
+    budgets: Annotated[str, typer.Option(help="Labelled tiles after each round.")] = "5,15,45",
     pool: Annotated[int, typer.Option(help="Training tiles that each seed draws to pick from.")] = 150,
     scale: Annotated[float | None, typer.Option(help="Working scale. Default: from the first tiles.")] = None,
     pickers: str = ",".join(PICKERS),

@@ -32,7 +32,7 @@ def pick(
     top: Annotated[int, Option(min=1, help="How many tiles to pick.")] = 20,
     picker: Annotated[
         Literal["countdiff", "doubt", "crowd", "random"] | None,
-        Option(help="How to rank. Default: the best in docs/review.md."),
+        Option(help="How to rank. Default: random, which did best when compared."),
     ] = None,
     tile_size: Annotated[
         int, Option(min=32, max=4096, help="Large images are cut to about this side.")
@@ -48,7 +48,7 @@ def pick(
     device: Device = "auto",
     as_json: AsJson = False,
 ) -> None:
-    """Export the tiles that a counter would learn most from, with its peaks as points to correct."""
+    """Export the next tiles to label, with the counter's peaks as points to correct."""
     import json
 
     from cropglass.cli.inputs import find_inputs
@@ -80,7 +80,9 @@ def pick(
         words = f"{place:>3}  {one.tile.name}"
         if result := one.result:
             row |= {"count": result.count, "peaks": len(result.peaks), "count_diff": result.count_diff}
-            words += f"  score {one.score:.2f}, count {result.count:.1f}, {len(result.peaks)} peaks"
+            words += (
+                f"  count {result.count:.1f}, {len(result.peaks)} peaks, CountDiff {result.count_diff:.1f}"
+            )
         typer.echo(json.dumps(row) if as_json else words)
     typer.echo(f"{len(ranking.picks)} tiles are in {out}, ready for Label Studio or CVAT.", err=True)
 

@@ -32,7 +32,8 @@ PICKERS: dict[str, Callable[[CountResult], float]] = {
     "crowd": crowd,
     "random": chance,
 }
-DEFAULT_PICKER = "countdiff"
+DEFAULT_PICKER = "random"
+"""No other picker has beaten it on validation data: see docs/review.md."""
 
 
 def priority(result: CountResult) -> float:
