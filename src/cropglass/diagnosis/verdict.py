@@ -68,7 +68,7 @@ class Judge:
             return Verdict("no_plant", "The photo does not seem to show a plant's leaves.", [])
         least = DEFAULT_MIN_SCORE if options.min_score is None else options.min_score
         ranks = np.flatnonzero(leaves.scores.max(1) >= min(least, DEFAULT_MIN_SCORE))
-        findings = [self._finding(sighting, leaves, rank) for rank in ranks]
+        findings = [self._finding(sighting, leaves, rank) for rank in ranks.tolist()]
         shown = [finding for finding in findings if finding.score >= least]
         if sighting.flaw:
             return Verdict("poor_photo", sighting.flaw, shown)
