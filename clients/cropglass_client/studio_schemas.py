@@ -1,13 +1,18 @@
 """The wire contract for labelling, training and promotion. Points are pixels of the upright tile."""
 
 from datetime import datetime
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, StrictFloat, WithJsonSchema
 
 from cropglass_client.field_schemas import JobState
 from cropglass_client.schemas import Problem
 
-Point = tuple[float, float]
+# Strict, or `true` would pass for 1. Described as a plain array, since OpenAPI tools misread tuples.
+Point = Annotated[
+    tuple[StrictFloat, StrictFloat],
+    WithJsonSchema({"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2}),
+]
 
 
 class Tile(BaseModel):
@@ -20,7 +25,7 @@ class Tile(BaseModel):
     labelled: bool
     points: list[Point] = Field([], description="The saved plants, or else those that the model found.")
     ranked_by: int | None = Field(None, description="The version that suggested the points.")
-    priority: float = Field(0, description="How much that version stands to learn from it.")
+    priority: float = Field(0, description="The default picker's score. The highest comes first.")
 
 
 class TileOptions(BaseModel):

@@ -24,7 +24,6 @@ def test_schemathesis(server, tmp_path):
         ),
         *("--phases", "examples,coverage,fuzzing", "--max-examples", "8", "--seed", "1"),
         *("--exclude-name", "POST /v1/studio/{model}/trainings"),  # It would train for minutes.
-        *("--exclude-name", "PUT /v1/studio/{model}/tiles/{id}"),  # Schemathesis misreads tuples in a body.
         *("--request-timeout", "120", "--suppress-health-check", "all", "--no-color"),
     ]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

@@ -47,7 +47,7 @@ Bench = Annotated["Workbench", Depends(_workbench)]
 
 @router.get("/tiles")
 def list_tiles(bench: Bench) -> list[Tile]:
-    """The tiles that wait for labels, the most instructive first, and then the labelled ones."""
+    """The tiles that wait for labels, in the default picker's order, and then the labelled ones."""
     return bench.tiles()
 
 

@@ -43,7 +43,7 @@ class Workbench:
         self._suggestions = self._store.folder / "suggestions"
 
     def tiles(self) -> list[Tile]:
-        """Those that wait, the most instructive first, and then the labelled ones."""
+        """Those that wait, in the default picker's order, and then the labelled ones."""
         labelled = {label.id: _labelled(label) for label in self._store.list()}
         waiting = [self._describe(id, file) for id, file in self._picked().items() if id not in labelled]
         # Until a model ranks them, the order of their hashes spreads the first few over the whole field.

@@ -1,4 +1,4 @@
-// Labelling: a crop's tiles in the order worth labelling, and an editor for their points.
+// Labelling: a crop's tiles in the server's order, and an editor for their points.
 
 import { fetchBlob, fetchJson, newest, path } from "./api.js";
 import { Draft } from "./draft.js";
