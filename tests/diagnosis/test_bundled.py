@@ -109,6 +109,7 @@ def test_a_large_rotated_phone_photo_gives_the_same_leaf(api, clearest):
     [
         (lambda photo: photo.filter(ImageFilter.GaussianBlur(6)), "blurred"),
         (lambda photo: ImageEnhance.Brightness(photo).enhance(0.1), "dark"),
+        (lambda photo: photo.convert("L"), "grey"),
         (lambda photo: photo.resize((40, 40)), "40 x 40"),
     ],
 )

@@ -93,7 +93,8 @@ def test_naming_the_crop_settles_doubt_but_does_not_invent_a_diagnosis():
     torn = 0.9, {"maize rust": 0.55, "tomato blight": 0.45}
     assert judge(torn, crop=" Tomato").findings[0].condition.label == "tomato blight"
     assert judge(torn, crop="tomato").status == "diseased"
-    assert judge(sure("maize rust"), crop="tomato").status == "uncertain"
+    wrong = judge(sure("maize rust"), crop="tomato")
+    assert wrong.status == "uncertain" and "looks like maize" in wrong.reason
     with pytest.raises(InvalidInput, match="maize, peach, tomato"):
         judge(torn, crop="rice")
 

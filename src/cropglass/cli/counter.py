@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from cropglass.labels import Dataset, Split
     from cropglass.store import StoredModel
 
+_USEFUL_RECALL = 0.5
+
 
 def train(
     data: Annotated[Path, typer.Argument(help="A folder of labelled images, or a label file.")],
@@ -111,6 +113,10 @@ def _outcome(model: "StoredModel", promoted: bool) -> str:
             "On {images:.0f} held-out images: MAE {mae:.2f}, MAPD {mapd:.1f}%, "
             "peak precision {precision:.2f}, recall {recall:.2f}.".format(**metrics)
         )
+        if metrics["recall"] < _USEFUL_RECALL:
+            lines.append(
+                "It misses most plants, so do not rely on it: raise --minutes, or label more images."
+            )
     if card.config["calibration"]["errors"] is None:
         lines.append("Its counts have no interval: that takes 9 held-out images, or 43 labelled ones in all.")
     return "\n".join(lines)

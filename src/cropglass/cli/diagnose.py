@@ -81,5 +81,6 @@ def _describe(diagnosis: "Diagnosis") -> str:
         lines.append(diagnosis.reason)
     for region in diagnosis.regions:
         box = ", ".join(f"{edge:.0f}" for edge in region.box)
-        lines.append(f"{region.score:4.0%} {region.label} at [{box}]: {region.sentence}")
+        label = region.label if region.certain else f"{region.label}?"
+        lines.append(f"{region.score:4.0%} {label} at [{box}]: {region.sentence}")
     return "\n  ".join(lines)

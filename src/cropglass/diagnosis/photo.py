@@ -10,6 +10,7 @@ from cropglass.images import Picture, read_picture
 
 SMALLEST_SIDE = 64
 _DARKEST = 45
+_GREYEST = 4
 _BLURRIEST = 0.007  # Typical of a Gaussian blur whose sigma is 0.5% of the photo's side.
 
 
@@ -27,8 +28,8 @@ def read_mask(path: Path) -> Tensor:
     return pixels > pixels.max() // 2
 
 
-def light_and_focus(squares: Tensor) -> Tensor:
-    """[B, 2]: the level of the brightest patch, and the sharpest patches' detail as a share of it.
+def qualities(squares: Tensor) -> Tensor:
+    """[B, 3]: the brightest patch's level, the sharpest patches' detail as a share of it, and peak colour.
 
     Judging by the best patches spares a sharp leaf before a dark or blurred background.
     """
@@ -36,10 +37,11 @@ def light_and_focus(squares: Tensor) -> Tensor:
     detail = (green[..., 1:-1, 1:-1] - F.avg_pool2d(green, 3, stride=1)).abs()
     light = F.adaptive_avg_pool2d(green, 12).amax((1, 2, 3))
     focus = F.adaptive_avg_pool2d(detail, 12).flatten(1).topk(4).values.mean(1)
-    return torch.stack([light, focus / light.clamp_min(1)], 1)
+    colour = (squares[..., ::4, ::4] - green[..., ::4, ::4]).abs().amax((1, 2, 3))
+    return torch.stack([light, focus / light.clamp_min(1), colour], 1)
 
 
-def flaw(width: int, height: int, light: float, focus: float) -> str | None:
+def flaw(width: int, height: int, light: float, focus: float, colour: float) -> str | None:
     """Why the photo cannot be judged, if it cannot."""
     if min(width, height) < SMALLEST_SIDE:
         return f"The photo is only {width} x {height} pixels. Send one of at least {SMALLEST_SIDE} a side."
@@ -47,4 +49,6 @@ def flaw(width: int, height: int, light: float, focus: float) -> str | None:
         return "The photo is too dark. Take it again in daylight."
     if focus < _BLURRIEST:
         return "The photo is blurred. Hold the camera still and focus on the leaf."
+    if colour < _GREYEST:
+        return "The photo is grey, and colour is a symptom. Send it in colour."
     return None

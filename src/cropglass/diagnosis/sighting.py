@@ -10,7 +10,7 @@ import torch.nn.functional as F
 
 from cropglass.diagnosis.detector import Detections
 from cropglass.diagnosis.glocal import Glocal
-from cropglass.diagnosis.photo import flaw, light_and_focus, square
+from cropglass.diagnosis.photo import flaw, qualities, square
 from cropglass.images import Picture
 from cropglass.runtime import Forward
 
@@ -56,7 +56,5 @@ def look_at(model: Glocal, forward: Forward, pictures: Sequence[Picture], device
         F.interpolate(squares, found.lesions.shape[-1], mode="nearest-exact"),
     )
     sizes = [(picture.width, picture.height) for picture in pictures]
-    flaws = [
-        flaw(*size, *quality) for size, quality in zip(sizes, light_and_focus(squares).tolist(), strict=True)
-    ]
+    flaws = [flaw(*size, *quality) for size, quality in zip(sizes, qualities(squares).tolist(), strict=True)]
     return Look(list(map(Sighting, sizes, *(column.cpu().numpy() for column in columns), flaws)), found)

@@ -18,6 +18,7 @@ _SURE_SCORE = 0.4
 _SURE_CHANCE = 0.6
 _SUSPECT_SCORE = 0.15
 _RUNNER_UP_CHANCE = 0.01
+_FAINTEST_CROP = 0.08
 _EVIDENT_EXTENT = 0.01
 
 
@@ -63,7 +64,8 @@ class Judge:
 
     def judge(self, sighting: Sighting, options: DiagnoseOptions) -> Verdict:
         """The status rests on every leaf, whichever of them `min_score` lets through."""
-        leaves = choose_leaves(sighting, self.calibration, self.labels_of(options.crop))
+        allowed = self.labels_of(options.crop)
+        leaves = choose_leaves(sighting, self.calibration, allowed)
         if not sighting.flaw and _exceeds(sighting.plantlessness, self.calibration.plantlessness):
             return Verdict("no_plant", "The photo does not seem to show a plant's leaves.", [])
         least = DEFAULT_MIN_SCORE if options.min_score is None else options.min_score
@@ -72,8 +74,19 @@ class Judge:
         shown = [finding for finding in findings if finding.score >= least]
         if sighting.flaw:
             return Verdict("poor_photo", sighting.flaw, shown)
+        if allowed is not None and (other := self._other_crop(sighting, allowed)):
+            return Verdict(
+                "uncertain", f"The leaf looks like {other}, not like the crop that was named.", shown
+            )
         suspect = (leaves.scores @ self._diseases).max() >= _SUSPECT_SCORE
         return Verdict(*_status([f for f in findings if f.score >= DEFAULT_MIN_SCORE], suspect), shown)
+
+    def _other_crop(self, sighting: Sighting, allowed: np.ndarray) -> str | None:
+        """The crop that the photo plainly shows, if none of its leaves fits the one that was named."""
+        scores = choose_leaves(sighting, self.calibration).scores
+        if scores[0].max() >= _SURE_SCORE and (scores @ allowed).max() < _FAINTEST_CROP:
+            return self._crops[scores[0].argmax()]
+        return None
 
     def _finding(self, sighting: Sighting, leaves: Leaves, rank: int) -> Finding:
         candidate, box = int(leaves.candidates[rank]), leaves.boxes[rank]

@@ -42,7 +42,8 @@ class Catalog:
         if not self._offers(card):
             raise NotFound(f"This server was started without {name}.", self._choices(kind))
         if kind not in (None, card.kind):
-            raise NotFound(f"{name} is a {card.kind}.", f"Post to /v1/{_ROUTES[card.kind]}/{name}.")
+            remedy = f"Post to /v1/{_ROUTES[card.kind]}/{name}, or name a {kind}. {self._choices(kind)}"
+            raise NotFound(f"{name} is a {card.kind}.", remedy)
         return card
 
     def get_quickly(self, name: str, kind: Kind) -> Card:
