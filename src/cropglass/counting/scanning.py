@@ -15,6 +15,7 @@ from cropglass.runtime import accelerate, eager
 
 TILE = 512
 _GPU_BATCH = 32
+_CPU_BATCH = 2  # The runtime runs two tiles side by side.
 _LARGEST_WINDOW = 1280
 """Where shapes may vary. Larger windows spend less on halos, but their features fall out of the cache."""
 
@@ -60,7 +61,8 @@ class Scanner:
         self._side = TILE if self._fixed or design.network == "paper" else _LARGEST_WINDOW
         # Small windows have many seams, and the deeper networks see far enough to notice them.
         self._halo = HALO + PATCH if self._side == TILE and design.network != "lean" else HALO
-        self._batch = _GPU_BATCH if self._fixed and design.network != "paper" else 1
+        batch = _GPU_BATCH if self._fixed else _CPU_BATCH
+        self._batch = 1 if cache_key is None or design.network == "paper" else batch
         if cache_key is None:
             self._forward = eager(probe, device)
         else:
