@@ -19,6 +19,7 @@ from cropglass.counting.probe import Probe
 from cropglass.counting.scanning import Maps, Scanner
 
 _THRESHOLDS = np.geomspace(0.02, 0.7, 36).round(3)
+_LEAST_VALIDATION = round(COVERAGE / (1 - COVERAGE))
 _FLOORS = (0.004, 0.01, 0.02, 0.04)
 _MOST_BELOW_FLOOR = 0.025
 _LEAST_SHARED_ERROR = 0.005
@@ -39,13 +40,14 @@ def calibrate(
 ) -> tuple[Probe, Calibration]:
     """Wrap a network for serving, with an effort in keeping with the `steps` that it was trained for.
 
-    Without validation images, the thresholds come from the training ones.
+    With too few validation images for an interval, training images help to set the gain and thresholds.
     """
     probe = Probe(network, design).to(device).eval()
     torch.manual_seed(0)
     learn_familiarity(probe, design, train, foreign, batches=min(4 + steps // 50, 100))
     scanner = Scanner(probe, design, device, cache_key=None)
-    examples = [example.scaled(design.scale) for example in validation or _spread(train)]
+    enough = len(validation) >= _LEAST_VALIDATION
+    examples = [e.scaled(design.scale) for e in (validation if enough else [*validation, *_spread(train)])]
     maps = [_scan(scanner, example, device) for example in examples]
 
     probe.floor = _highest_floor(maps, design)
@@ -56,7 +58,7 @@ def calibrate(
     probe.gain.fill_(gain)
     threshold, distance = _best_peak_rule(maps, examples, design)
 
-    errors = fit_errors(gain * predicted, labelled) if validation else None
+    errors = fit_errors(gain * predicted, labelled) if enough else None
     if errors:
         # Validation may cover one area, and so miss how areas differ. The training images bound that below.
         areas = [example.scaled(design.scale) for example in _spread(train, min(9 + steps // 20, 120))]

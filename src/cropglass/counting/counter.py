@@ -13,7 +13,7 @@ from cropglass.counting.calibration import Calibration
 from cropglass.counting.design import HALO, PATCH, Design, working_scale
 from cropglass.counting.doubts import Measures, lacks_colour, refusal, warnings
 from cropglass.counting.encoding import encode_densities
-from cropglass.counting.peaks import find_peaks, thin
+from cropglass.counting.peaks import find_peaks, thin, typical_gap
 from cropglass.counting.probe import Probe
 from cropglass.counting.reading import Reading
 from cropglass.counting.resampling import resample, working_size
@@ -26,6 +26,8 @@ from cropglass_client.schemas import CountOptions, CountResult, Density
 MAX_WORKING_PIXELS = 250_000_000
 _GROUP_PIXELS = 1 << 24
 """Pictures of one size share each operation, up to this many pixels at a time."""
+_ZOOM_STEP = 1.5
+_MOST_ZOOM = 4
 _PLAIN_LEVELS = 3
 _COLOUR_SAMPLING = 16
 _DEFAULTS = CountOptions()
@@ -138,6 +140,23 @@ class Counter:
     def _threshold(self, options: CountOptions) -> float:
         return options.peak_threshold or self.calibration.peak_threshold
 
+    def _closer_look(
+        self, picture: Picture, options: CountOptions, peaks: NDArray, size: tuple[int, int]
+    ) -> tuple[int, int] | None:
+        """A larger size to count at, if the resolution is unknown and plants are closer than any in training.
+
+        That is how an image flown higher or shrunk shows, and at its own size most of its plants would merge.
+        """
+        if self.card.gsd_cm and (options.gsd_cm or picture.gsd_cm):
+            return None
+        scale = _ZOOM_STEP * size[1] / picture.width
+        if scale > _MOST_ZOOM * self.design.scale or math.prod(size) * _ZOOM_STEP**2 > MAX_WORKING_PIXELS:
+            return None
+        clear = peaks[peaks[:, 2] >= self.calibration.peak_threshold]
+        if not self.design.tightest_spacing or typical_gap(clear) >= 0.9 * self.design.tightest_spacing:
+            return None
+        return working_size(picture.width, picture.height, scale)
+
     def _count_alike(
         self, pictures: Sequence[Picture], options: Sequence[CountOptions], size: tuple[int, int]
     ) -> list[CountResult | CropglassError]:
@@ -164,6 +183,9 @@ class Counter:
                 continue
             if thresholds[index] > lowest:
                 peaks = peaks[peaks[:, 2] >= thresholds[index]]
+            if closer := self._closer_look(picture, option, peaks, size):
+                results += self._count_alike([picture], [option], closer)
+                continue
             distance = option.peak_distance or self.calibration.peak_distance * stretch[0]
             peaks = thin(_inside(peaks * stretch, width, height), distance)
             interval = self.calibration.interval(measured.plants, measured.novelty, measured.sharpness)

@@ -37,6 +37,8 @@ class Design(BaseModel):
     """The density kernel's standard deviation, in working pixels."""
     match_radius: float
     """How near a label a peak must be to count as found, in working pixels."""
+    tightest_spacing: float = 0.0
+    """The typical gap between plants in the most crowded training image, in working pixels."""
 
     @classmethod
     def of(cls, card: Card) -> "Design":

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from cropglass.counting.design import Design, coarseness
+from cropglass.counting.peaks import typical_gap
 from cropglass.counting.recipe import Recipe
 from cropglass.counting.resampling import resample, working_size
 from cropglass.errors import InvalidInput, TooLarge
@@ -94,7 +95,7 @@ def choose_design(examples: Sequence[Example], recipe: Recipe) -> Design:
     least = _PLANT_SIZE / np.median(sizes[sizes > 0]) if sizes.any() else 0.5
     wanted = max(_CLOSE_SPACING / max(close, 1), least)
     scale = recipe.scale or float(_SCALES[np.abs(np.log(_SCALES / wanted)).argmin()])
-    spacing = typical * scale
+    spacing, tightest = typical * scale, min(typical_gap(example.points) for example in examples)
     return Design(
         network=recipe.network or "lean",
         bands=recipe.bands or 3,
@@ -103,4 +104,5 @@ def choose_design(examples: Sequence[Example], recipe: Recipe) -> Design:
         match_radius=recipe.match_px * scale
         if recipe.match_px
         else round(float(np.clip(spacing / 2, 4, 24))),
+        tightest_spacing=round(tightest * scale, 1) if math.isfinite(tightest) else 0.0,
     )

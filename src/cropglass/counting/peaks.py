@@ -12,6 +12,8 @@ from scipy.spatial import KDTree
 from torch import Tensor
 from torch.nn import functional as F
 
+_FEWEST_FOR_GAP = 20
+
 
 def find_peaks(scores: Tensor, threshold: float, cell: int) -> list[NDArray]:
     """Give each of [B, rows, columns] maps' local maxima as [N, 3]: x and y in pixels, and the score.
@@ -47,6 +49,14 @@ def thin(peaks: NDArray, distance: float) -> NDArray:
     pairs = KDTree(points[leaders]).sparse_distance_matrix(KDTree(points), distance, output_type="ndarray")
     beaten = pairs["i"][pairs["j"] < leaders[pairs["i"]]]
     return peaks[np.sort(order[np.delete(leaders, beaten)])]
+
+
+def typical_gap(points: NDArray) -> float:
+    """The median distance from a point to its nearest neighbour; infinite if they are too few to tell."""
+    if len(points) < _FEWEST_FOR_GAP:
+        return math.inf
+    sampled = points[:: len(points) // _FEWEST_FOR_GAP // 8 + 1, :2]
+    return float(np.median(KDTree(points[:, :2]).query(sampled, k=[2])[0]))
 
 
 def count_matches(peaks: NDArray, labels: NDArray, radius: float) -> int:
