@@ -43,6 +43,18 @@ def test_accuracy_on_some_test_images(data, name, step, mapd, f1):
     assert metrics["refused"] == 0
 
 
+@pytest.mark.parametrize("zoom", [0.5, 0.35])
+def test_shrunken_maize_keeps_its_count_with_no_resolution_stated(data, zoom):
+    picture = read_picture(data / "maize" / "train" / "500001.jpg")
+    small = whole(
+        resample(picture.pixels[None], None, working_size(picture.width, picture.height, zoom))[0][0]
+    )
+    result = count("maize", small)
+    assert result.count == pytest.approx(82, rel=0.06)
+    assert max(x for x, _, _ in result.peaks) == pytest.approx(small.width, rel=0.1)
+    assert count("maize", small, peak_threshold=0.95).count == result.count
+
+
 def test_simulated_flowers_are_counted_and_called_simulated():
     field = SimulatedField(12_000, seed=3)
     inside = ((field.points >= 600) & (field.points < 1112)).all(axis=1).sum()

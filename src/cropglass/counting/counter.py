@@ -143,9 +143,9 @@ class Counter:
     def _closer_look(
         self, picture: Picture, options: CountOptions, peaks: NDArray, size: tuple[int, int]
     ) -> tuple[int, int] | None:
-        """A larger size to count at, if the resolution is unknown and plants are closer than any in training.
+        """A larger size to count at, if no resolution is known and plants stand closer than in training.
 
-        That is how an image flown higher or shrunk shows, and at its own size most of its plants would merge.
+        That is how an image flown higher or shrunk shows, and at its own size its plants would merge.
         """
         if self.card.gsd_cm and (options.gsd_cm or picture.gsd_cm):
             return None
@@ -164,7 +164,8 @@ class Counter:
         maps = self._scanner.scan(pixels, valid)
         measures = _measure(pixels, maps)
         thresholds = [self._threshold(option) for option in options]
-        found = find_peaks(maps.scores, lowest := min(thresholds), self.cell)
+        lowest = min(*thresholds, self.calibration.peak_threshold)
+        found = find_peaks(maps.scores, lowest, self.cell)
 
         width, height = pictures[0].width, pictures[0].height
         stretch = np.array([width / size[1], height / size[0], 1])
@@ -181,11 +182,11 @@ class Counter:
             if not option.force and (error := refusal(self.card, self.calibration, measured)):
                 results.append(error)
                 continue
-            if thresholds[index] > lowest:
-                peaks = peaks[peaks[:, 2] >= thresholds[index]]
             if closer := self._closer_look(picture, option, peaks, size):
                 results += self._count_alike([picture], [option], closer)
                 continue
+            if thresholds[index] > lowest:
+                peaks = peaks[peaks[:, 2] >= thresholds[index]]
             distance = option.peak_distance or self.calibration.peak_distance * stretch[0]
             peaks = thin(_inside(peaks * stretch, width, height), distance)
             interval = self.calibration.interval(measured.plants, measured.novelty, measured.sharpness)

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 _FEWEST_FOR_GAP = 20
+_MOST_FOR_GAP = 200
 
 
 def find_peaks(scores: Tensor, threshold: float, cell: int) -> list[NDArray]:
@@ -55,7 +56,7 @@ def typical_gap(points: NDArray) -> float:
     """The median distance from a point to its nearest neighbour; infinite if they are too few to tell."""
     if len(points) < _FEWEST_FOR_GAP:
         return math.inf
-    sampled = points[:: len(points) // _FEWEST_FOR_GAP // 8 + 1, :2]
+    sampled = points[:: math.ceil(len(points) / _MOST_FOR_GAP), :2]
     return float(np.median(KDTree(points[:, :2]).query(sampled, k=[2])[0]))
 
 
