@@ -95,6 +95,8 @@ class Drill(ExitStack):
             try:
                 wait_until(record.exists, "Locust's first request", 60)
                 yield
+                record.with_name("stop").touch()
+                locust.wait(180)
             finally:
                 locust.terminate()
         self.judge([json.loads(line) for line in record.read_text().splitlines()])

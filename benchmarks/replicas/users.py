@@ -1,6 +1,7 @@
 """The drill's Locust file: farm apps that count through the project's own client, with its default retries.
 
-Each request becomes a line of JSON in the file that CROPGLASS_DRILL_RECORD names.
+Each request becomes a line of JSON in the file that CROPGLASS_DRILL_RECORD names. The run ends once a file
+named `stop` lies beside it: a signal would cut short the requests in flight.
 """
 
 import json
@@ -9,7 +10,9 @@ import random
 import time
 from pathlib import Path
 
+import gevent
 from locust import User, constant_throughput, task
+from locust.exception import StopUser
 
 from cropglass_client import Client
 
@@ -25,14 +28,18 @@ class FarmApp(User):
 
     @task
     def count(self) -> None:
+        if RECORD.with_name("stop").exists():
+            if self.environment.runner.user_count == 1:
+                gevent.spawn(self.environment.runner.quit)
+            raise StopUser
         tile = random.choice(TILES)
         line: dict[str, object] = {"tile": tile.name, "sent": time.time()}
         with self.environment.events.request.measure("POST", "count"), RECORD.open("a") as record:
             try:
                 result = self.api.count(tile, model="drill", density=False)
                 line |= {"count": result.count, "version": result.version, "answered": time.time()}
-            except Exception as error:
-                line["error"] = str(error)
+            except BaseException as error:
+                line["error"] = repr(error)
                 raise
             finally:
                 record.write(json.dumps(line) + "\n")
