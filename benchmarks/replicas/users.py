@@ -11,13 +11,23 @@ import time
 from pathlib import Path
 
 import gevent
-from locust import User, constant_throughput, task
-from locust.exception import StopUser
+from locust import User, constant_throughput, events, task
+from locust.env import Environment
 
 from cropglass_client import Client
 
 RECORD = Path(os.environ["CROPGLASS_DRILL_RECORD"])
 TILES = sorted(RECORD.with_name("tiles").iterdir())
+
+
+@events.test_start.add_listener
+def quit_when_told(environment: Environment, **_: object) -> None:
+    def watch() -> None:
+        while not RECORD.with_name("stop").exists():
+            time.sleep(0.1)
+        environment.runner.quit()
+
+    gevent.spawn(watch)
 
 
 class FarmApp(User):
@@ -28,10 +38,6 @@ class FarmApp(User):
 
     @task
     def count(self) -> None:
-        if RECORD.with_name("stop").exists():
-            if self.environment.runner.user_count == 1:
-                gevent.spawn(self.environment.runner.quit)
-            raise StopUser
         tile = random.choice(TILES)
         line: dict[str, object] = {"tile": tile.name, "sent": time.time()}
         with self.environment.events.request.measure("POST", "count"), RECORD.open("a") as record:
