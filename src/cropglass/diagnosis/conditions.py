@@ -51,8 +51,8 @@ def describe_labels(samples: Sequence[Sample]) -> list[Condition]:
     masked = Counter(box.label for sample in samples if sample.lesion_mask for box in sample.boxes)
     conditions = []
     for label in sorted(crops):
-        name = _plain(label)
-        crop = _plain(crops[label] or _crop_in(name, [_plain(other) for other in crops]))
+        name = plain_name(label)
+        crop = plain_name(crops[label] or _crop_in(name, [plain_name(other) for other in crops]))
         condition = Condition(
             label=label,
             crop=crop,
@@ -65,7 +65,7 @@ def describe_labels(samples: Sequence[Sample]) -> list[Condition]:
     return conditions
 
 
-def _plain(label: str) -> str:
+def plain_name(label: str) -> str:
     """'Tomato___Early_blight' and 'tomato early blight' name the same thing."""
     return " ".join(label.replace("_", " ").lower().split())
 

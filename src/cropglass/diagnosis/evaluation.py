@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cropglass.diagnosis import metrics
-from cropglass.diagnosis.conditions import is_healthy
+from cropglass.diagnosis.conditions import UNNAMED_CROP, is_healthy
 from cropglass.diagnosis.diagnoser import Diagnoser
 from cropglass.diagnosis.facts import STAGES, region_facts, stage
 from cropglass.diagnosis.lesions import Lesions, measure
@@ -145,7 +145,7 @@ def _true_findings(sample: Sample, known: dict[str, Condition], width: int, heig
     findings = []
     for box in sample.boxes:
         condition = known.get(box.label) or Condition(
-            label=box.label, crop=box.crop or "plant", condition=box.label
+            label=box.label, crop=box.crop or UNNAMED_CROP, condition=box.label
         )
         corners = (np.array(box.xyxy) / ([width, height] * 2)).clip(0, 1)
         lesions: Lesions | None = None
@@ -164,7 +164,7 @@ def _is_true(region: Region, truth: Finding) -> bool:
 
 
 def _calibration_error(tallies: Sequence[metrics.Tally]) -> float:
-    """The mean gap between score and precision over ten bins, for scores from 0.1."""
+    """The mean gap between score and precision in bins of 0.1, for scores from 0.1."""
     scores, right = (
         np.concatenate([each.scores for each in tallies]),
         np.concatenate([each.right for each in tallies]),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cropglass.diagnosis.conditions import is_healthy
+from cropglass.diagnosis.conditions import is_healthy, plain_name
 from cropglass.diagnosis.config import Calibration
 from cropglass.diagnosis.leaves import Leaves, choose_leaves
 from cropglass.diagnosis.lesions import Lesions, measure
@@ -56,7 +56,7 @@ class Judge:
         """Mark the labels of the crop that the caller named."""
         if not crop:
             return None
-        allowed = self._crops == " ".join(crop.replace("_", " ").lower().split())
+        allowed = self._crops == plain_name(crop)
         if not allowed.any():
             remedy = f"Leave `crop` out, or choose from: {', '.join(sorted(set(self._crops)))}."
             raise InvalidInput(f"This model does not know the crop {crop!r}.", remedy)
@@ -65,9 +65,9 @@ class Judge:
     def judge(self, sighting: Sighting, options: DiagnoseOptions) -> Verdict:
         """The status rests on every leaf, whichever of them `min_score` lets through."""
         allowed = self.labels_of(options.crop)
-        leaves = choose_leaves(sighting, self.calibration, allowed)
         if not sighting.flaw and _exceeds(sighting.plantlessness, self.calibration.plantlessness):
             return Verdict("no_plant", "The photo does not seem to show a plant's leaves.", [])
+        leaves = choose_leaves(sighting, self.calibration, allowed)
         least = DEFAULT_MIN_SCORE if options.min_score is None else options.min_score
         ranks = np.flatnonzero(leaves.scores.max(1) >= min(least, DEFAULT_MIN_SCORE))
         findings = [self._finding(sighting, leaves, rank) for rank in ranks.tolist()]
