@@ -29,8 +29,8 @@ def train(
         typer.Option(min=3, max=4, help="4 also uses a TIFF's fourth band, such as near infrared."),
     ] = None,
     network: Annotated[
-        Literal["lean", "deep", "wide", "paper"] | None,
-        typer.Option(help="lean by default; deep and wide are slower and stronger; paper is as published."),
+        Literal["swift", "lean", "deep", "wide", "paper"] | None,
+        typer.Option(help="From fastest to strongest; lean by default. paper is as published."),
     ] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="Steps to take, in place of --minutes.")] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32, help="With --steps, makes a run repeatable.")] = 0,
@@ -66,6 +66,7 @@ def train(
     store.check_name(name, "counter")
     earlier = store.get(start_from) if start_from else None
     dataset = read_dataset(data)
+    strangers = [_foreign_set(path) for path in foreign or ()]
 
     from cropglass.counting.training import train_counter  # After the quick checks: torch is slow to load.
     from cropglass.runtime import choose_device
@@ -82,7 +83,7 @@ def train(
             start_from=earlier,
             device=choose_device(device),
             gsd_cm=gsd_cm,
-            foreign=[_images_in(path) for path in foreign or ()],
+            foreign=strangers,
             data=data.resolve(),
             progress=lambda done: bar.update(task, completed=done),
         )
@@ -95,14 +96,11 @@ def train(
     typer.echo(model.card.model_dump_json() if as_json else _outcome(model, promote))
 
 
-def _images_in(path: Path) -> "Dataset":
-    from cropglass.images import SUFFIXES
+def _foreign_set(path: Path) -> "Dataset":
+    from cropglass.cli.inputs import images_in
     from cropglass.labels import Dataset, Sample, read_dataset
 
-    if path.is_file():
-        return read_dataset(path)
-    files = (file for file in sorted(path.rglob("[!.]*")) if file.suffix.lower() in SUFFIXES)
-    return Dataset([Sample(file) for file in files])
+    return read_dataset(path) if path.is_file() else Dataset([Sample(file) for file in images_in(path)])
 
 
 def _outcome(model: "StoredModel", promoted: bool) -> str:

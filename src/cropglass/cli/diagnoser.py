@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 Backbone = Literal["dinov2-s", "dinov2-b", "dinov2-l", "resnet50"]
 _CPU_MINUTES = 15.0
+_CHECKED_SIDE = 64
 
 
 def train(
@@ -51,7 +52,6 @@ def train(
     from cropglass.diagnosis.config import Architecture
     from cropglass.diagnosis.training import Recipe, train_diagnoser
     from cropglass.errors import InvalidInput
-    from cropglass.images import SUFFIXES
     from cropglass.labels import read_dataset
     from cropglass.runtime import choose_device
     from cropglass.settings import Settings
@@ -63,7 +63,6 @@ def train(
         )
     store, chosen = ModelStore(Settings().home), choose_device(device)
     store.check_name(name, "diagnoser")
-    others = sorted(not_plants.iterdir()) if not_plants else []
     recipe = Recipe(
         architecture=Architecture(backbone=backbone or "dinov2-s", fusion=fusion, pyramid=pyramid),
         epochs=epochs,
@@ -72,7 +71,7 @@ def train(
         seed=seed,
         start_from=None if backbone else store.get(start_from or "leaves"),
         teacher=store.get(teacher) if teacher else None,
-        not_plants=[path for path in others if path.suffix.lower() in SUFFIXES],
+        not_plants=_readable_photos(not_plants) if not_plants else [],
     )
     dataset = read_dataset(data)
     with TemporaryDirectory() as folder, Progress(console=Console(stderr=True)) as bar:
@@ -88,6 +87,17 @@ def train(
     typer.echo(f"{name} version {card.version}: validation mAP@0.5 {card.metrics['val']['map']:.3f}")
     if not is_first:
         typer.echo(f"To serve it: cropglass models promote {name} {card.version}")
+
+
+def _readable_photos(folder: Path) -> list[Path]:
+    """Decode each photo now: calibration reads them only after training, which a bad one would waste."""
+    from cropglass.cli.inputs import images_in
+    from cropglass.images import read_picture
+
+    photos = images_in(folder)
+    for photo in photos:
+        read_picture(photo, at_least=_CHECKED_SIDE)
+    return photos
 
 
 def evaluate(

@@ -27,16 +27,20 @@ def find_inputs(arguments: Sequence[Path], out: Path | None) -> list[Input]:
     taken: set[str] = set()
     for argument in arguments:
         listed = not argument.is_dir()
-        paths = [argument] if listed else sorted(_images_under(argument, out and out.resolve()))
-        if not paths:
-            raise InvalidInput(f"{argument} holds no images.", f"They end in {', '.join(sorted(SUFFIXES))}.")
-        for path in paths:
+        for path in [argument] if listed else images_in(argument, out):
             name = stem = path.stem if listed else str(path.relative_to(argument).with_suffix(""))
             while name.casefold() in taken:  # Some file systems ignore case.
                 name = stem = f"{stem}-{len(inputs) + 1}"
             taken.add(name.casefold())
             inputs.append(Input(path, name, listed))
     return inputs
+
+
+def images_in(folder: Path, out: Path | None = None) -> list[Path]:
+    """The images in a folder and its subfolders, except `out`, in the order of their names. At least one."""
+    if paths := sorted(_images_under(folder, out and out.resolve())):
+        return paths
+    raise InvalidInput(f"{folder} holds no images.", f"They end in {', '.join(sorted(SUFFIXES))}.")
 
 
 def file_size(path: Path) -> int:
