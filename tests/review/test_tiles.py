@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from cropglass.cli.field import is_mosaic
 from cropglass.errors import InvalidInput
 from cropglass.images import read_picture
 from cropglass.labels.chips import even_windows
@@ -28,6 +30,14 @@ def test_a_mosaics_tiles_keep_its_bands_and_place_and_skip_its_margin(mosaic, tm
     with rasterio.open(mosaic) as whole, rasterio.open(files[-1]) as tile:
         assert tile.xy(0, 0) == pytest.approx(whole.xy(96, 192), abs=1e-6)
         assert np.array_equal(picture.pixels, whole.read()[:, 96:, 192:288])
+
+
+@pytest.mark.parametrize(("name", "driver"), [("b.GPKG", "GPKG"), ("b.img", "HFA"), ("b.vrt", "VRT")])
+def test_a_raster_that_is_counted_as_a_field_is_also_cut(mosaic, tmp_path, name, driver):
+    rasterio.shutil.copy(mosaic, raster := tmp_path / name, driver=driver)
+    assert is_mosaic(raster)
+    files = cut_tiles(raster, tmp_path / "tiles", size=96)
+    assert [read_picture(file).gsd_cm for file in files] == pytest.approx([2] * 6, rel=0.001)
 
 
 def test_a_large_photo_is_cut_and_a_small_one_is_kept(tmp_path):

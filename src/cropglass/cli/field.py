@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cropglass.review.suffixes import RASTER_SUFFIXES, TIFF_SUFFIXES
+
 if TYPE_CHECKING:
     from cropglass.store import StoredModel
     from cropglass_client.field_schemas import FieldOptions, FieldResult
@@ -10,16 +12,15 @@ if TYPE_CHECKING:
 SCRATCH = ".cropglass-unfinished"
 _TILE_SIDE, _FRAME_SIDE = 512, 4096
 _SHOWN_BLOCKS, _SHOWN_ALERTS = 50, 5
-_RASTERS_ONLY = {".vrt", ".jp2", ".img", ".ecw", ".sid", ".gpkg"}
 _WORLD_FILES = (".jgw", ".pgw", ".wld")
 
 
 def is_mosaic(path: Path, *, saving: bool = False) -> bool:
     """Whether to count a file as a field. When files are to be saved, a smaller GeoTIFF is one too."""
     suffix = path.suffix.lower()
-    if suffix in _RASTERS_ONLY:
+    if suffix in RASTER_SUFFIXES:
         return True
-    if suffix not in (".tif", ".tiff") and not any(path.with_suffix(end).exists() for end in _WORLD_FILES):
+    if suffix not in TIFF_SUFFIXES and not any(path.with_suffix(end).exists() for end in _WORLD_FILES):
         return False
 
     import warnings

@@ -15,6 +15,7 @@ from cropglass.images import decode_rgb
 from cropglass.labels import Dataset, Sample, digest
 from cropglass.labels.faults import reading
 from cropglass.labels.store import LabelStore, StoredLabel, pixel_id
+from cropglass.review.suffixes import TIFF_SUFFIXES
 
 _OVERLAP = 0.02
 """The share of a tile that may lie on held-out ground, which lets neighbours touch."""
@@ -95,7 +96,7 @@ def _off_the_ground_of(held: Sequence[Sample], samples: Sequence[Sample]) -> lis
 
 def _footprint(image: Path) -> shapely.Polygon:
     """An image's outline in longitude and latitude, which is empty if it has no place."""
-    if image.suffix.lower() in {".tif", ".tiff"}:
+    if image.suffix.lower() in TIFF_SUFFIXES:
         with rasterio.open(image) as raster:
             if (ground := Ground.of(raster)).crs:
                 return ground.to_earth(shapely.box(0, 0, raster.width, raster.height))

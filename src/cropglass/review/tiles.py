@@ -17,12 +17,12 @@ from cropglass.images import MAX_PIXELS, Picture, decode, decode_rgb
 from cropglass.images.picture import Stored
 from cropglass.labels.chips import Window, encode_chip, even_windows
 from cropglass.labels.faults import reading
+from cropglass.review.suffixes import RASTER_SUFFIXES, TIFF_SUFFIXES
 
 TILE_SIZE = 512
 _WHOLE = 4
 """An image with the area of this many tiles, or less, is one tile."""
 _LEAST_IMAGED = 0.25
-_MOSAIC_SUFFIXES = {".tif", ".tiff", ".vrt", ".jp2", ".img"}
 
 
 @dataclass(frozen=True)
@@ -81,13 +81,13 @@ def tiles_of(
     """An image's tiles, but for those that are mostly margin. A mosaic is never held whole."""
     if size < 32:
         raise InvalidInput(f"A tile of {size} pixels is too small to label.", "Ask for 32 or more.")
+    suffix = path.suffix.lower()
+    is_tiff = suffix in TIFF_SUFFIXES
     with reading(path):
-        if path.suffix.lower() in _MOSAIC_SUFFIXES:
+        if is_tiff or suffix in RASTER_SUFFIXES:
             # Only a file that is named for another format may refer to other files.
-            with Mosaic(path, uploaded=path.suffix.lower().startswith(".tif")) as mosaic:
-                if mosaic.width * mosaic.height > _WHOLE * size**2 or not path.suffix.lower().startswith(
-                    ".tif"
-                ):
+            with Mosaic(path, uploaded=is_tiff) as mosaic:
+                if mosaic.width * mosaic.height > _WHOLE * size**2 or not is_tiff:
                     for window in _windows(mosaic.width, mosaic.height, size, shuffled):
                         pixels, valid = mosaic.read(*window)
                         if valid is None or valid.mean() >= _LEAST_IMAGED:
@@ -96,7 +96,7 @@ def tiles_of(
         data = path.read_bytes()
         photo = decode_rgb(data, max_pixels=max_pixels)
         if photo.width * photo.height <= _WHOLE * size**2:
-            yield FileTile(path.stem, path.suffix.lower(), data)
+            yield FileTile(path.stem, suffix, data)
             return
         for window in _windows(photo.width, photo.height, size, shuffled):
             yield CutTile(path.stem, window, np.array(photo.crop(window)))
