@@ -8,30 +8,33 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cropglass.diagnosis.boxes import area, take
-from cropglass.diagnosis.examples import BACKDROP, KNOWN, LESION, MOST_BOXES, VARIANTS, Examples
+from cropglass.diagnosis.examples import BACKDROP, KNOWN, LESION, VARIANTS, Examples
 
 
 class Batch(NamedTuple):
     planes: Tensor  # float [B, 5, S, S], 0 to 255: red, green, blue, LESION, KNOWN
-    boxes: Tensor  # [B, MOST_BOXES, 4], the real ones first
-    labels: Tensor  # [B, MOST_BOXES], -1 where there is no box
-    sentences: Tensor  # [B, MOST_BOXES]
+    boxes: Tensor  # [B, K, 4], the real ones first
+    labels: Tensor  # [B, K], -1 where there is no box
+    sentences: Tensor  # [B, K]
     captions: Tensor  # [B]
 
 
 def draw_batch(examples: Examples, count: int, size: int) -> Batch:
     """A quarter of the batch is collages of four photos, which show small leaves and mixed conditions."""
     collages = count // 4
-    views = _views(examples, count + 3 * collages, size)
+    chosen = torch.randint(len(examples.planes), (count + 3 * collages,))
+    # Room for every box of this batch's fullest picture, so that one crowded photo does not slow all steps.
+    tiled_counts, single_counts = examples.box_counts[chosen].tensor_split([4 * collages])
+    slots = max(1, *single_counts.tolist(), *tiled_counts.view(collages, 4).sum(1).tolist())
+    views = _views(examples, chosen.to(examples.planes.device, non_blocking=True), size)
     singles = Batch(*(part[4 * collages :] for part in views))
     tiled = _collages(Batch(*(part[: 4 * collages] for part in views)))
-    return Batch(*(torch.cat(parts) for parts in zip(_tidy(singles), _tidy(tiled), strict=True)))
+    pairs = zip(_tidy(singles, slots), _tidy(tiled, slots), strict=True)
+    return Batch(*(torch.cat(parts) for parts in pairs))
 
 
-def _views(examples: Examples, count: int, size: int) -> Batch:
-    device = examples.planes.device
-    chosen = torch.randint(len(examples.planes), (count,), device=device)
-    variant = torch.randint(VARIANTS, (count,), device=device)
+def _views(examples: Examples, chosen: Tensor, size: int) -> Batch:
+    variant = torch.randint_like(chosen, VARIANTS)
     planes, boxes, visible = _warp(examples.planes[chosen].float(), examples.boxes[chosen], size)
     planes = torch.cat([_recolour(_swap_backdrop(planes)), planes[:, LESION : KNOWN + 1]], 1)
     labels = examples.labels[chosen].where(visible, -1)
@@ -92,13 +95,19 @@ def _collages(views: Batch) -> Batch:
     planes = quarters.permute(0, 3, 1, 4, 2, 5).reshape(count, 5, size, size)
     place = torch.arange(len(views.planes), device=planes.device)
     origins = torch.stack([place % 2, place // 2 % 2] * 2, -1)[:, None]
-    boxes = ((views.boxes + origins) / 2).view(count, 4 * MOST_BOXES, 4)
-    labels, sentences = (part.reshape(count, 4 * MOST_BOXES) for part in (views.labels, views.sentences))
+    boxes, labels, sentences = (
+        part.unflatten(0, (count, 4)).flatten(1, 2)
+        for part in ((views.boxes + origins) / 2, views.labels, views.sentences)
+    )
     return Batch(planes, boxes, labels, sentences, torch.zeros_like(views.captions[:count]))
 
 
-def _tidy(batch: Batch) -> Batch:
-    """Shuffle each photo's boxes, with the empty slots last."""
-    order = (torch.rand_like(batch.boxes[..., 0]) + (batch.labels < 0)).argsort(1)[:, :MOST_BOXES]
-    labels, sentences = batch.labels.gather(1, order), batch.sentences.gather(1, order)
-    return batch._replace(boxes=take(batch.boxes, order), labels=labels, sentences=sentences)
+def _tidy(batch: Batch, slots: int) -> Batch:
+    """Shuffle each photo's boxes, and follow them with empty slots up to `slots`."""
+    order = (torch.rand_like(batch.boxes[..., 0]) + (batch.labels < 0)).argsort(1)[:, :slots]
+    spare = slots - order.shape[1]
+    return batch._replace(
+        boxes=F.pad(take(batch.boxes, order), (0, 0, 0, spare)),
+        labels=F.pad(batch.labels.gather(1, order), (0, spare), value=-1),
+        sentences=F.pad(batch.sentences.gather(1, order), (0, spare)),
+    )

@@ -15,11 +15,12 @@ from cropglass.diagnosis.conditions import is_healthy
 from cropglass.diagnosis.lexicon import Lexicon, own_topic
 from cropglass.diagnosis.photo import read_mask, square
 from cropglass.diagnosis.wording import REGION_WORDINGS, SCENE_WORDINGS, STYLES, scene_wordings
+from cropglass.errors import InvalidInput
 from cropglass.images import read_picture
 from cropglass.labels.dataset import Sample
 from cropglass_client.schemas import Condition
 
-MOST_BOXES = 64
+MOST_BOXES = 500  # In one photo. A step compares every anchor with every box, of four photos in a collage.
 VARIANTS = 8
 LESION, KNOWN, BACKDROP = 3, 4, 5
 _CLOSE_UP_AREA = 0.3
@@ -36,9 +37,10 @@ class Texts(NamedTuple):
 
 class Examples(NamedTuple):
     planes: Tensor  # uint8 [N, 6, S, S]: red, green, blue, LESION, KNOWN (where LESION is known), BACKDROP
-    boxes: Tensor  # [N, MOST_BOXES, 4]
-    labels: Tensor  # [N, MOST_BOXES], -1 where there is no box
-    sentences: Tensor  # [N, MOST_BOXES, VARIANTS], rows of `region_texts`
+    boxes: Tensor  # [N, K, 4], where K is the fullest photo's number of boxes
+    labels: Tensor  # [N, K], -1 where there is no box
+    box_counts: Tensor  # [N], on the CPU, so that a batch can be sized without waiting for the GPU
+    sentences: Tensor  # [N, K, VARIANTS], rows of `region_texts`
     captions: Tensor  # [N, VARIANTS], rows of `scene_texts`
     region_texts: Texts
     scene_texts: Texts
@@ -76,32 +78,44 @@ class _TextTable:
 def load_examples(
     samples: Sequence[Sample], conditions: Sequence[Condition], size: int, device: torch.device
 ) -> Examples:
+    slots = _slots(samples)
     number = {condition.label: index for index, condition in enumerate(conditions)}
     healthy = {condition.label for condition in conditions if is_healthy(condition)}
     has_masks = any(sample.lesion_mask for sample in samples)
     planes = torch.empty(len(samples), 6, size, size, dtype=torch.uint8, device=device)
-    boxes = torch.zeros(len(samples), MOST_BOXES, 4)
-    labels = torch.full((len(samples), MOST_BOXES), -1)
+    boxes = torch.zeros(len(samples), slots, 4)
+    labels = torch.full((len(samples), slots), -1)
 
     def load(index: int) -> None:
         sample = samples[index]
         picture = read_picture(sample.image, at_least=size)
-        kept = sample.boxes[:MOST_BOXES]
-        corners = torch.tensor([box.xyxy for box in kept]).reshape(-1, 4)
+        corners = torch.tensor([box.xyxy for box in sample.boxes]).reshape(-1, 4)
         corners = (corners / torch.tensor([picture.width, picture.height] * 2)).clamp(0, 1)
-        boxes[index, : len(kept)] = corners
-        labels[index, : len(kept)] = torch.tensor([number[box.label] for box in kept])
+        boxes[index, : len(corners)] = corners
+        labels[index, : len(corners)] = torch.tensor([number[box.label] for box in sample.boxes])
         pixels = square(picture, size)
-        sound = corners[torch.tensor([has_masks and box.label in healthy for box in kept], dtype=torch.bool)]
+        is_sound = [has_masks and box.label in healthy for box in sample.boxes]
+        sound = corners[torch.tensor(is_sound, dtype=torch.bool)]
         planes[index] = torch.cat([pixels, _lesion_planes(sample, sound, size), find_backdrop(pixels)[None]])
 
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         list(pool.map(load, range(len(samples))))
-    sentences, region_texts = _sentences(samples, healthy, device)
+    sentences, region_texts = _sentences(samples, slots, healthy, device)
     captions, scene_texts = _captions(samples, boxes, device)
+    counts = (labels >= 0).sum(1)
     return Examples(
-        planes, boxes.to(device), labels.to(device), sentences, captions, region_texts, scene_texts
+        planes, boxes.to(device), labels.to(device), counts, sentences, captions, region_texts, scene_texts
     )
+
+
+def _slots(samples: Sequence[Sample]) -> int:
+    fullest = max(samples, key=lambda sample: len(sample.boxes))
+    if len(fullest.boxes) > MOST_BOXES:
+        raise InvalidInput(
+            f"{fullest.image} has {len(fullest.boxes):,} boxes, and the limit for a photo is {MOST_BOXES}.",
+            "Cut it into smaller photos, or leave it out.",
+        )
+    return max(1, len(fullest.boxes))
 
 
 def _lesion_planes(sample: Sample, healthy_boxes: Tensor, size: int) -> Tensor:
@@ -116,15 +130,17 @@ def _lesion_planes(sample: Sample, healthy_boxes: Tensor, size: int) -> Tensor:
     return planes
 
 
-def _sentences(samples: Sequence[Sample], healthy: set[str], device: torch.device) -> tuple[Tensor, Texts]:
+def _sentences(
+    samples: Sequence[Sample], slots: int, healthy: set[str], device: torch.device
+) -> tuple[Tensor, Texts]:
     table = _TextTable(REGION_WORDINGS)
     generated: dict[bool, list[int]] = {True: [], False: []}
     for topic, wordings in REGION_WORDINGS.items():
         generated[topic.endswith(("healthy", "unchecked"))] += table.generated(topic, wordings)
     described = {box.label for sample in samples for box in sample.boxes if box.sentence}
-    rows = torch.zeros(len(samples), MOST_BOXES, VARIANTS, dtype=torch.long)
+    rows = torch.zeros(len(samples), slots, VARIANTS, dtype=torch.long)
     for index, sample in enumerate(samples):
-        for slot, box in enumerate(sample.boxes[:MOST_BOXES]):
+        for slot, box in enumerate(sample.boxes):
             if box.sentence:
                 rows[index, slot] = _draw(table.own(own_topic([box.label]), box.sentence))
             elif box.label not in described:
