@@ -5,6 +5,24 @@ import numpy as np
 import pytest
 from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
+from starlette.testclient import TestClient
+
+from cropglass.serving.app import create_app
+from cropglass.serving.rundir import RunDir
+from cropglass.serving.settings import ServerSettings
+from cropglass.serving.sizing import plan_for
+
+
+@pytest.fixture
+def gateway():
+    """A gateway with the given settings and no TorchServe behind it."""
+
+    def make(**values):
+        settings = ServerSettings(run_dir=run.root, **values)
+        return TestClient(create_app(settings), base_url="http://127.0.0.1:8080")
+
+    with RunDir.temporary(plan_for(ServerSettings(), cores=2, memory_mb=8000, gpu_mb=[])) as run:
+        yield make
 
 
 @pytest.fixture(scope="session")

@@ -98,7 +98,7 @@ def _options(kind: Kind, query: bytes) -> dict[str, Any]:
     try:
         return _OPTIONS[kind].model_validate(dict(pairs)).model_dump(exclude_defaults=True)
     except ValidationError as error:
-        raise invalid(error) from None
+        raise invalid(error, _OPTIONS[kind].model_fields) from None
 
 
 def _takes_images(path: str, operation: dict[str, Any]) -> Callable[[Endpoint], Endpoint]:

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+from collections.abc import Collection
 from http import HTTPStatus
 from typing import Any
 
@@ -13,6 +14,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Scope
 
 from cropglass.errors import CropglassError, InvalidInput
+from cropglass.serving.hints import Paths, likely_option, likely_route
 from cropglass.serving.wire import PROBLEM_JSON
 from cropglass_client.schemas import Problem
 
@@ -77,10 +79,28 @@ async def handle(request: Request, error: Exception) -> Response:
     return problem_response(error, request.scope)
 
 
-def invalid(error: ValidationError | RequestValidationError) -> InvalidInput:
-    """Name the values that failed validation."""
-    faults = [f"{'.'.join(map(str, fault['loc']))[:80]}: {fault['msg']}." for fault in error.errors()[:5]]
-    return InvalidInput(" ".join(faults), "See /docs for what this route takes.")
+def invalid(error: ValidationError | RequestValidationError, options: Collection[str]) -> InvalidInput:
+    """Name the values that failed validation. `options` are the query parameters that the route takes."""
+    faults, hints = [], []
+    for fault in error.errors()[:5]:
+        match fault["type"], fault["loc"]:
+            case "extra_forbidden", [str(name)] | ["query", str(name)]:
+                faults.append(f"There is no option {name[:80]!r}.")
+                meant = likely_option(name[:80], options)
+                hints.append(f"Did you mean {meant}?" if meant else f"Choose from: {', '.join(options)}.")
+            case _:
+                faults.append(f"{'.'.join(map(str, fault['loc']))[:80]}: {fault['msg']}.")
+    remedy = " ".join([*dict.fromkeys(hints), "See /docs for what this route takes."])
+    return InvalidInput(" ".join(faults), remedy)
+
+
+def _paths(scope: Scope) -> Paths:
+    return scope["app"].openapi()["paths"]
+
+
+def _query_options(scope: Scope) -> list[str]:
+    operation = _paths(scope).get(scope["route"].path, {}).get(scope["method"].lower(), {})
+    return [parameter["name"] for parameter in operation.get("parameters", ()) if parameter["in"] == "query"]
 
 
 def _describe(error: BaseException, scope: Scope) -> Problem:
@@ -88,7 +108,7 @@ def _describe(error: BaseException, scope: Scope) -> Problem:
         case CropglassError():
             return error.problem()
         case RequestValidationError():
-            return invalid(error).problem()
+            return invalid(error, _query_options(scope)).problem()
         case ClientDisconnect():
             return Gone("The client closed the connection.").problem()
         case OSError(errno=errno.ENOSPC | errno.EDQUOT):
@@ -99,6 +119,9 @@ def _describe(error: BaseException, scope: Scope) -> Problem:
             title = HTTPStatus(error.status_code).phrase
             detail = f"{scope['method']} {scope['path'][:200]}: {error.detail}."
             remedy = "See /docs for the routes."
+            is_lost = error.status_code in (HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED)
+            if is_lost and (meant := likely_route(scope["method"], scope["path"][:200], _paths(scope))):
+                remedy = f"Did you mean {meant}? {remedy}"
             return Problem(
                 type="about:blank", title=title, status=error.status_code, detail=detail, remedy=remedy
             )
