@@ -235,3 +235,27 @@ def test_public_data(data, name, images, plants):
     dataset = read_dataset(data / name)
     assert {split: len(dataset.split(split)) for split in images} == images
     assert sum(len(sample.centres) for sample in dataset.samples) == plants
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"data.yaml": "names:\n\t0: rust\n"}, r"data\.yaml: this is not valid YAML .*: line 2\).* no tabs"),
+        ({"data.yaml": "nc:\u00a02\nnames: [a, b]\n"}, r"data\.yaml: .*: line 2\).* no-break spaces"),
+        ({"data.yaml": "names: [roya, mildiú]\n".encode("cp1252")}, r"data\.yaml: this is not UTF-8"),
+        ({"data.yaml": "names: [a, b]\x1a"}, r"data\.yaml: it holds the control character U\+001A"),
+        ({"coco.json": '{"info": "mildiú"}'.encode("cp1252")}, r"coco\.json: this is not UTF-8"),
+        ({"data.yaml": "names: [rust]\n"}, r"line 1: there is no class 1 in .*data\.yaml"),
+        ({"classes.txt": ""}, r"line 1: there is no class 1 in .*classes\.txt"),
+    ],
+)
+def test_a_badly_saved_file_is_named_with_the_cause(write, formats, files, message):
+    with pytest.raises(InvalidInput, match=message):
+        read_dataset(write(IMAGE | {"a.txt": formats["yolo"]["a.txt"]} | files))
+
+
+def test_a_manifests_blank_keys_are_unset(write, formats):
+    manifest = "data:\nrename:\ncrops:\ngsd_cm:\nunmarked:\ncrop: rice\nsources:\n  - name: N\n    licence:\n"
+    dataset = read_dataset(write(IMAGE | formats["csv"] | {"cropglass.yaml": manifest}))
+    assert [(sample.gsd_cm, sample.boxes[0].crop) for sample in dataset.samples] == [(None, "rice")]
+    assert [(source.name, source.licence) for source in dataset.sources] == [("N", None)]

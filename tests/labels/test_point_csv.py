@@ -50,3 +50,17 @@ def test_doubtful_tables_are_refused_with_the_cause(write, text, message):
 def test_a_point_just_past_the_edge_is_moved_onto_it(write):
     [sample] = read_dataset(write(IMAGE | {"points.csv": "image,x,y\nété.png,2001,-0.5"})).samples
     assert sample.points == ((2000, 0),)
+
+
+def test_a_line_break_in_a_cell_parts_its_words(write):
+    text = 'image,xmin,ymin,xmax,ymax,label\r\nété.png,1,2,30,40,"early\nblight"\r\n'
+    [sample] = read_dataset(write(IMAGE | {"boxes.csv": text})).samples
+    assert [box.label for box in sample.boxes] == ["early blight"]
+
+
+@pytest.mark.parametrize(("first", "notices"), [("rust", 1), ("", 0)])
+def test_a_blank_label_among_others_gets_a_notice(write, caplog, first, notices):
+    text = f"image,xmin,ymin,xmax,ymax,label\nété.png,1,2,30,40,{first}\nété.png,5,6,70,40,\nété.png,,,,,"
+    [sample] = read_dataset(write(IMAGE | {"boxes.csv": text})).samples
+    assert sample.boxes[1].label == "plant"
+    assert caplog.text.count("line 3: the box has no label, so it is called plant (1 in all)") == notices

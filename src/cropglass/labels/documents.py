@@ -22,6 +22,8 @@ def load_json(file: Path) -> Any:
     """A JSON file's content."""
     try:
         return json.loads(file.read_bytes())
+    except UnicodeError:
+        raise  # `reading` words this alike for every format.
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"this is not valid JSON ({error}).") from error
 
@@ -30,8 +32,21 @@ def load_yaml(file: Path) -> Any:
     """A YAML file's content, with every scalar as text, so that a class called `no` or `1` keeps its name."""
     try:
         return yaml.load(file.read_bytes(), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InvalidInput(f"this is not valid YAML ({' '.join(str(error).split())}).") from error
+    except yaml.reader.ReaderError as error:
+        if isinstance(error.__context__, UnicodeError):
+            raise UnicodeError from error
+        raise InvalidInput(
+            f"it holds the control character U+{error.character:04X}.", "Remove it."
+        ) from error
+    except yaml.MarkedYAMLError as error:
+        place = f": line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InvalidInput(
+            f"this is not valid YAML ({error.problem}{place}).",
+            "Indent, and follow each colon, with plain spaces: no tabs or no-break spaces. "
+            "Quote text that holds a colon.",
+        ) from error
+    except RecursionError as error:
+        raise InvalidInput(f"this is not valid YAML ({error}).") from error
 
 
 def load_xml(file: Path) -> Element:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, field_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from cropglass.labels.dataset import LabelledBox, Sample
 from cropglass.labels.documents import load_yaml
@@ -16,16 +16,23 @@ from cropglass_client.schemas import Source
 MANIFEST = "cropglass.yaml"
 
 
-class _Source(Source):
-    model_config = ConfigDict(extra="forbid")
+class _Keys(BaseModel):
+    """A misspelt key is refused, since it would lose a credit or a crop in silence. A blank one is unset."""
 
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, keys: Any) -> Any:
+        return {key: value for key, value in keys.items() if value != ""} if isinstance(keys, dict) else keys
+
+
+class _Source(_Keys, Source):
     licence: str | None = Field(None, validation_alias=AliasChoices("licence", "license"))
 
 
-class Manifest(BaseModel):
-    """The file's keys. A misspelt one is refused, since it would lose a credit or a crop in silence."""
-
-    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+class Manifest(_Keys):
+    """The file's keys."""
 
     format: Literal["1"] = "1"
     data: list[str] = []

@@ -1,6 +1,7 @@
 """Tables with a row for each plant: `image,x,y`, or a box's corners in place of x and y."""
 
 import csv
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -13,6 +14,8 @@ from cropglass.labels.faults import reading
 from cropglass.labels.folder import Folder
 from cropglass.labels.shapes import Point, number
 from cropglass.labels.splits import parse_split
+
+logger = logging.getLogger(__name__)
 
 _POINT = ("x", "y")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -64,7 +67,20 @@ def read_table(file: Path, folder: Folder) -> list[Sample] | None:
         raise InvalidInput(
             "every coordinate is between 0 and 1.", "Give pixels, not shares of the image's size."
         )
+    _notice_blank_labels(file, rows)
     return samples
+
+
+def _notice_blank_labels(file: Path, rows: dict[int, _Row]) -> None:
+    """Merged cells leave blanks. A counter does not mind, but a diagnoser would learn them as a class."""
+    labels = {line: row.get("label") for line, row in rows.items() if row.get("xmin")}
+    if any(labels.values()) and (blank := [line for line, label in labels.items() if not label]):
+        logger.warning(
+            "%s, line %d: the box has no label, so it is called plant (%d in all).",
+            file,
+            blank[0],
+            len(blank),
+        )
 
 
 def _find_header(lines: list[str]) -> tuple[int, str] | None:
@@ -84,7 +100,8 @@ def _column(heading: str) -> str | None:
 
 def _rows(file: Path, lines: list[str], start: int, separator: str) -> Iterator[tuple[int, _Row]]:
     """Each row that holds something, with its line number."""
-    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
+    ended = (f"{line}\n" for line in lines[start:])  # Or a cell of two lines would have its words joined.
+    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         headings = next(reader)
         columns = _columns(headings)

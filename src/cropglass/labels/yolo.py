@@ -21,6 +21,7 @@ NAME_LISTS = {"classes.txt", "obj.names", "classes.names", "_darknet.labels"}
 class _Config:
     """What data.yaml, or a plain list of class names, says."""
 
+    file: Path | None = None
     names: dict[str, str] | None = None
     has_keypoints: bool = False
     folders: list[tuple[Split, tuple[str, ...]]] = field(default_factory=list)
@@ -61,24 +62,25 @@ def _configs(folder: Folder) -> dict[Path, _Config]:
     for file in folder.files:
         with reading(file):
             if file.name.lower() in NAME_LISTS:
-                configs.setdefault(file.parent, _Config(_names([n for n in load_lines(file) if n.strip()])))
+                names = _names([name for name in load_lines(file) if name.strip()])
+                configs.setdefault(file.parent, _Config(file, names))
             elif file.suffix.lower() in {".yaml", ".yml"}:
                 document = load_yaml(file)
                 if isinstance(document, dict) and "names" in document:
-                    configs[file.parent] = _config(document)
+                    configs[file.parent] = _config(file, document)
                 elif file.stem.lower() == "data":
                     raise InvalidInput("it has no `names`.", "List the classes' names there.")
     return configs
 
 
-def _config(document: dict[str, Any]) -> _Config:
+def _config(file: Path, document: dict[str, Any]) -> _Config:
     folders = [
         (SPLITS[key], PurePosixPath(str(path).replace("\\", "/")).parts)
         for key, paths in document.items()
         if key in SPLITS
         for path in (paths if isinstance(paths, list) else [paths])
     ]
-    return _Config(_names(document["names"]), "kpt_shape" in document, folders)
+    return _Config(file, _names(document["names"]), "kpt_shape" in document, folders)
 
 
 def _names(names: Any) -> dict[str, str]:
@@ -98,16 +100,18 @@ def _boxes(file: Path, image: Path, folder: Folder, config: _Config) -> tuple[La
     for line, text in enumerate(lines, 1):
         if words := text.partition("#")[0].split():
             with reading(file, line):
-                boxes.append(_box(words[:5] if config.has_keypoints else words, frame, config.names))
+                boxes.append(_box(words[:5] if config.has_keypoints else words, frame, config))
     return tuple(boxes)
 
 
-def _box(words: list[str], frame: Frame, names: dict[str, str] | None) -> LabelledBox:
+def _box(words: list[str], frame: Frame, config: _Config) -> LabelledBox:
+    names = config.names
     index = f"{number(words[0], 'the class'):g}"
     shares = [number(word) for word in words[1:]]
     if not index.isdigit() or (names is not None and index not in names):
+        where = f" in {config.file}" if config.file else ""
         raise InvalidInput(
-            f"there is no class {index}.", "Classes count from 0, in the order of their names."
+            f"there is no class {index}{where}.", "Classes count from 0, in the order of their names."
         )
     if len(shares) == 4:
         x, y, width, height = shares
