@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from cropglass.errors import InvalidInput
 from cropglass_client.schemas import Card
 
-NetworkName = Literal["lean", "deep", "wide", "paper"]
+NetworkName = Literal["swift", "lean", "deep", "wide", "paper"]
 
 PATCH = 32
 """Working pixels on a side of the squares in which image quality is measured."""

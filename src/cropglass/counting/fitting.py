@@ -26,6 +26,7 @@ _AVERAGED_SHARE = 0.05
 """The weight average's memory, as a share of the steps so far."""
 _VALIDATION_BATCHES = 12
 _WEIGHT_DECAY = 0.05
+_LEARNING_RATES = {"swift": 1.2e-2, "lean": 6e-3, "deep": 6e-3, "wide": 1e-3, "paper": 1e-3}
 
 
 @dataclass
@@ -47,7 +48,7 @@ class _Learner:
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
         self._design, self._on_gpu = design, device.type == "cuda"
         self._paper = design.network == "paper"
-        self._top_rate = recipe.learning_rate or (6e-3 if design.network in ("lean", "deep") else 1e-3)
+        self._top_rate = recipe.learning_rate or _LEARNING_RATES[design.network]
         # Tensors, so that a captured step sees them change.
         self._rate, self._blend = torch.zeros((), device=device), torch.ones((), device=device)
         matrices, vectors = (

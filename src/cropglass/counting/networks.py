@@ -27,8 +27,8 @@ class Output(NamedTuple):
     """The encoder's stages, from which familiarity is judged."""
 
 
-def _conv(inputs: int, outputs: int, size: int) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, outputs, size, padding=size // 2, bias=False)
+def _conv(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, size, stride, padding=(size - stride + 1) // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
@@ -99,9 +99,14 @@ Network = PyramidNet | PaperUNet
 
 
 def build_network(design: Design, *, pretrained: bool = False) -> Network:
-    """Make a design's network, with an ImageNet encoder if `pretrained`. Only `wide` downloads one."""
+    """Make a design's network, with an ImageNet encoder if `pretrained` and it has one."""
     if design.network == "paper":
         return PaperUNet(design.bands)
+    if design.network == "swift":
+        # Most of a MobileNet's time goes before stride 4, which this reaches in one step.
+        fine = nn.Sequential(_conv(design.bands, 16, 4, stride=4), _conv(16, 16, 3))
+        middle, coarse = _conv(16, 32, 3, stride=2), nn.Sequential(_conv(32, 48, 3, stride=2), _separable(48))
+        return PyramidNet([fine, middle, coarse], [16, 32, 48], 16, separable=True)
     if design.network == "wide":
         import timm  # Slow to import, and the other networks do without.
 

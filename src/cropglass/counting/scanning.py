@@ -60,7 +60,7 @@ class Scanner:
         self._fixed = cache_key is not None and device.type == "cuda"
         self._side = TILE if self._fixed or design.network == "paper" else _LARGEST_WINDOW
         # Small windows have many seams, and the deeper networks see far enough to notice them.
-        self._halo = HALO + PATCH if self._side == TILE and design.network != "lean" else HALO
+        self._halo = HALO + PATCH if self._side == TILE and design.network not in ("swift", "lean") else HALO
         batch = _GPU_BATCH if self._fixed else _CPU_BATCH
         self._batch = 1 if cache_key is None or design.network == "paper" else batch
         if cache_key is None:
