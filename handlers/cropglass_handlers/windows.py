@@ -16,7 +16,7 @@ class WindowsHandler(Worker["Counter"]):
     def build(self, stored: StoredModel) -> "Counter":
         from cropglass.counting.counter import Counter
 
-        return Counter(stored, self.device)
+        return Counter(stored, self.device, windows=1)
 
     def handle(self, data: list[dict[str, Any]], context: Context) -> list[bytes]:
         return [self._answer(fields["body"], context, index) for index, fields in enumerate(data)]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from cropglass.counting.calibration import Calibration
-from cropglass.counting.design import HALO, PATCH, Design, working_scale
+from cropglass.counting.design import PATCH, Design, working_scale
 from cropglass.counting.doubts import Measures, lacks_colour, refusal, warnings
 from cropglass.counting.encoding import encode_densities
 from cropglass.counting.peaks import find_peaks, thin, typical_gap
@@ -34,13 +34,14 @@ _DEFAULTS = CountOptions()
 
 
 class Counter:
-    """Counts one crop. With `tuned`, it prepares the device's fast path, which takes some seconds."""
+    """Counts one crop. With `tuned`, it prepares the device's fast path, which takes some seconds.
 
-    halo = HALO
-    align = PATCH
-    patch = PATCH
+    That path suits tiles or, given `windows`, that many windows of a mosaic at once, each on its own thread.
+    """
 
-    def __init__(self, model: StoredModel, device: torch.device, *, tuned: bool = True) -> None:
+    def __init__(
+        self, model: StoredModel, device: torch.device, *, tuned: bool = True, windows: int = 0
+    ) -> None:
         self.card, self.device = model.card, device
         self.design, self.calibration = Design.of(self.card), Calibration.of(self.card)
         self.cell, self.bands = self.design.cell, self.design.bands
@@ -50,6 +51,7 @@ class Counter:
             self.design,
             device,
             cache_key=cache_key,
+            windows=windows,
         )
         if tuned:  # The steps around the network load their kernels on first use too.
             noise = torch.randint(256, (self.bands, 70, 70), dtype=torch.uint8, generator=torch.Generator())
@@ -92,7 +94,7 @@ class Counter:
     ) -> Reading:
         """Read the core (x0, y0, x1, y1) of a mosaic's window, which is already at the working scale.
 
-        Cores join without a seam if they start at multiples of `align` and have `halo` pixels around them.
+        Cores join without a seam if they start at multiples of `PATCH` and have `HALO` pixels around them.
         """
         height, width = pixels.shape[1:]
         x0, y0, x1, y1 = core or (0, 0, width, height)

@@ -17,6 +17,8 @@ PATCH = 32
 """Working pixels on a side of the squares in which image quality is measured."""
 HALO = 64
 """Working pixels of context around a window's core. Pixels further off barely move the output."""
+CORE = 1152
+"""Working pixels on a side of a window's core. Larger ones spend less on halos, but fall out of the cache."""
 COARSE = 1.5
 """Imagery this many times coarser than the training set's gets a warning."""
 _COARSEST = 3.0

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from cropglass.counting.design import HALO, PATCH, Design
+from cropglass.counting.design import CORE, HALO, PATCH, Design
 from cropglass.counting.networks import NEUTRAL_LEVEL
 from cropglass.counting.probe import Probe
 from cropglass.runtime import accelerate, eager
@@ -16,8 +16,6 @@ from cropglass.runtime import accelerate, eager
 TILE = 512
 _GPU_BATCH = 32
 _CPU_BATCH = 2  # The runtime runs two tiles side by side.
-_LARGEST_WINDOW = 1280
-"""Where shapes may vary. Larger windows spend less on halos, but their features fall out of the cache."""
 
 
 class Maps(NamedTuple):
@@ -54,21 +52,29 @@ def plan_spans(length: int, side: int, halo: int, *, fixed: bool) -> list[Span]:
 class Scanner:
     """A GPU gets windows of one size, whose graphs are captured once. A CPU gets windows that fit."""
 
-    def __init__(self, probe: Probe, design: Design, device: torch.device, *, cache_key: str | None) -> None:
-        """Without a `cache_key`, the probe runs as it is, in plain fp32."""
+    def __init__(
+        self, probe: Probe, design: Design, device: torch.device, *, cache_key: str | None, windows: int = 0
+    ) -> None:
+        """Without a `cache_key`, the probe runs as it is, in plain fp32. `windows` is as for `Counter`."""
         self._device, self._cell = device, design.cell
         self._fixed = cache_key is not None and device.type == "cuda"
-        self._side = TILE if self._fixed or design.network == "paper" else _LARGEST_WINDOW
+        self._side = TILE if self._fixed or design.network == "paper" else CORE + 2 * HALO
         # Small windows have many seams, and the deeper networks see far enough to notice them.
         self._halo = HALO + PATCH if self._side == TILE and design.network not in ("swift", "lean") else HALO
-        batch = _GPU_BATCH if self._fixed else _CPU_BATCH
+        batch = _GPU_BATCH if self._fixed else 1 if windows else _CPU_BATCH
         self._batch = 1 if cache_key is None or design.network == "paper" else batch
         if cache_key is None:
             self._forward = eager(probe, device)
         else:
-            example = torch.zeros(1, TILE, TILE, design.bands, dtype=torch.uint8).permute(0, 3, 1, 2)
+            usual = self._side if windows else TILE
             self._forward = accelerate(
-                probe, example, device, cache_key=cache_key, max_batch=self._batch, any_size=not self._fixed
+                probe,
+                torch.zeros(1, usual, usual, design.bands, dtype=torch.uint8).permute(0, 3, 1, 2),
+                device,
+                cache_key=cache_key,
+                max_batch=self._batch,
+                any_size=not self._fixed,
+                callers=max(1, windows),
             )
 
     def scan(self, pixels: Tensor, valid: Tensor | None) -> Maps:

@@ -13,12 +13,14 @@ from cropglass.store import StoredModel
 
 # Working pixels from which the time to prepare the tuned path is repaid.
 TUNE_FROM = {"cpu": 12e6, "cuda": 20e9}
+MOST_WINDOWS = 4  # in a CPU's network at once, where each holds up to 300 MB
 
 
 def local_engine(model: StoredModel, device: str = "auto", pixels: float = math.inf) -> Engine:
     """Load a counter for a job of about that many working pixels."""
     chosen = choose_device(device)
-    counter = Counter(model, chosen, tuned=pixels >= TUNE_FROM[chosen.type])
+    windows = min(MOST_WINDOWS, usable_cores())
+    counter = Counter(model, chosen, tuned=pixels >= TUNE_FROM[chosen.type], windows=windows)
     read = partial(read_here, counter)
     if chosen.type == "cpu":
         return Engine(model.card, read, threads=min(8, usable_cores() + 1))

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from cropglass.counting.calibration import Calibration
-from cropglass.counting.design import HALO, Design
+from cropglass.counting.design import CORE, HALO, Design
 from cropglass.counting.doubts import Measures, refusal
 from cropglass.counting.reading import Reading
 from cropglass.field.ahead import map_ahead
@@ -31,7 +31,7 @@ class Engine:
     read: Callable[[np.ndarray, np.ndarray | None, Box], Reading]
     """Takes uint8 [H, W, bands], the imaged pixels and the core among them."""
     threads: int = 3
-    window: int = 1152
+    window: int = CORE
     """Working pixels on a side of a core, a multiple of `GRAIN`."""
 
 

@@ -32,6 +32,7 @@ def accelerate(
     any_size: bool = False,
     ranges: Ranges | None = None,
     compiled: bool = True,
+    callers: int = 1,
 ) -> Forward:
     """Prepare a module's tuned forward pass, and warm it. The module itself is left as it is.
 
@@ -40,6 +41,7 @@ def accelerate(
     Images have the size of `example`, unless `any_size` is set. `cache_key` labels the converted model.
     With `ranges`, a CPU runs the layers that they cover in eight bits.
     With `compiled`, a GPU fuses its kernels before they are captured, which lengthens the first start.
+    A CPU shares its threads out among `callers`, the threads that will each bring an image at once.
     """
     if device.type == "cuda":
         from cropglass.runtime.cuda import CudaForward
@@ -48,5 +50,11 @@ def accelerate(
     from cropglass.runtime.cpu import CpuForward
 
     return CpuForward(
-        module, example, cache_key=cache_key, max_batch=max_batch, any_size=any_size, ranges=ranges or {}
+        module,
+        example,
+        cache_key=cache_key,
+        max_batch=max_batch,
+        any_size=any_size,
+        ranges=ranges or {},
+        callers=callers,
     )

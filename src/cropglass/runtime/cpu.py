@@ -2,6 +2,7 @@
 
 import platform
 import threading
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ class CpuForward:
     """Runs on as many threads as torch has, an image at a time so that activations stay in the cache.
 
     A lone image takes every thread. In a batch, two images take half each, and spend less time waiting for
-    each other at the end of every layer.
+    each other at the end of every layer. Several `callers` share the threads out in the same way.
     """
 
     def __init__(
@@ -32,6 +33,7 @@ class CpuForward:
         max_batch: int,
         any_size: bool,
         ranges: Ranges,
+        callers: int,
     ) -> None:
         image = example[:1].cpu().permute(0, 2, 3, 1).contiguous()
         ranges = ranges if _INTEGERS_ARE_FASTER else {}
@@ -39,7 +41,7 @@ class CpuForward:
         self._shape = image.shape[1:]
         self._flexible = _Streams(model, 1, image) if any_size else None
         model.reshape(list(image.shape))  # Kernels for a known size are faster.
-        self._single = _Streams(model, 1, image)
+        self._single = _Streams(model, callers, image)
         self._pair = _Streams(model, 2, image) if min(max_batch, torch.get_num_threads()) > 1 else None
 
     def __call__(self, batch: Tensor) -> tuple[Tensor, ...]:
@@ -66,18 +68,27 @@ class _Streams:
             "ENABLE_CPU_PINNING": False,  # Every worker would pin itself to the same cores.
         }
         compiled = ov.Core().compile_model(model, "CPU", config)
-        self._requests = [compiled.create_infer_request() for _ in range(streams)]
-        self._lock = threading.Lock()
+        self._streams = streams
+        self._idle: SimpleQueue[Any] = SimpleQueue()
+        for _ in range(streams):
+            self._idle.put(compiled.create_infer_request())
+        self._taking = threading.Lock()  # Or two threads could each hold a stream that the other waits for.
         self.run(example.numpy().repeat(streams, 0))
 
     def run(self, images: NDArray[np.uint8]) -> list[tuple[NDArray, ...]]:
-        """Give each image's outputs. Their number must be a multiple of the streams'."""
+        """Give each image's outputs."""
         rows = []
-        for start in range(0, len(images), len(self._requests)):
-            with self._lock:
-                for index, request in enumerate(self._requests, start):
-                    request.start_async(np.ascontiguousarray(images[index, None]), share_inputs=True)
-                for request in self._requests:
+        for start in range(0, len(images), self._streams):
+            chunk = images[start : start + self._streams]
+            with self._taking:
+                requests = [self._idle.get() for _ in chunk]
+            try:
+                for image, request in zip(chunk, requests, strict=True):
+                    request.start_async(np.ascontiguousarray(image[None]), share_inputs=True)
+                for request in requests:
                     request.wait()
                     rows.append(tuple(output.data.copy() for output in request.output_tensors))
+            finally:
+                for request in requests:
+                    self._idle.put(request)
         return rows
