@@ -16,7 +16,7 @@ from cropglass.runtime import (
     choose_device,
     eager,
     graphed,
-    measure_ranges,
+    measuring_ranges,
     quantised,
     split_ranges,
 )
@@ -66,6 +66,13 @@ def images(count, height=32, width=32):
     return torch.randint(256, (count, 3, height, width), dtype=torch.uint8, generator=generator)
 
 
+def measure_ranges(module, batches):
+    with measuring_ranges(module) as ranges:
+        for batch in batches:
+            module(batch)
+    return ranges
+
+
 def error(found, expected):
     assert [(a.shape, a.dtype) for a in found] == [(b.shape, b.dtype) for b in expected]
     return max(float((a.cpu() - b).norm() / b.norm()) for a, b in zip(found, expected, strict=True))
@@ -88,6 +95,14 @@ def test_the_tuned_path_gives_the_plain_paths_answers(module, device, monkeypatc
     for batch, answer in zip(batches * 3, answers, strict=True):
         assert answer[0].device == device
         assert error(answer, eager(module, CPU)(batch)) < (5e-3 if device.type == "cuda" else 1e-5)
+
+
+def test_callers_on_their_own_threads_each_get_their_own_answer(module):
+    forward = accelerate(module, images(1), CPU, cache_key="small", max_batch=1, callers=2)
+    batches = [*images(12).split(1), images(3), images(2)] * 3
+    with ThreadPoolExecutor(4) as threads:
+        for batch, answer in zip(batches, threads.map(forward, batches), strict=True):
+            assert error(answer, eager(module, CPU)(batch)) < 1e-5
 
 
 def test_eight_bits_stay_close_and_openvino_does_what_torch_simulates(module, tmp_path):

@@ -16,12 +16,13 @@ from cropglass.diagnosis.metrics import match, overlaps
 from cropglass.diagnosis.photo import square
 from cropglass.diagnosis.sighting import Sighting
 from cropglass.images import Picture
-from cropglass.runtime.int8 import measure_ranges
+from cropglass.runtime.int8 import measuring_ranges
 
 Truth = tuple[np.ndarray, np.ndarray]  # Boxes as shares of the photo, and their labels' numbers.
 
 _FEWEST_LEAVES = 20
-_RANGE_PHOTOS = 256
+_BATCH = 16
+_RANGE_BATCHES = 16
 
 
 @torch.no_grad()
@@ -33,17 +34,22 @@ def survey(model: Glocal, examples: Examples, most: int) -> None:
         return torch.stack([square(Picture(examples.planes[row], size, size), size) for row in rows])
 
     regions, scenes = [], []
-    chosen = torch.randperm(len(examples.planes))[:most]
-    for rows in chosen.split(16):
+
+    def note(rows: Tensor) -> None:
         features = detector.backbone(detector.normalise(squares(rows)))
-        regions.append(detector.head(features, examples.boxes[rows]).appearance)
+        regions.append(detector.head(features, examples.boxes[rows]).appearance[examples.labels[rows] >= 0])
         scenes.append(features.scene)
+
+    chosen = torch.randperm(len(examples.planes))[:most]
+    batches = chosen.split(_BATCH)
+    with measuring_ranges(detector, detector.bears_rounding) as model.ranges:
+        for rows in batches[:_RANGE_BATCHES]:
+            note(rows)
+    for rows in batches[_RANGE_BATCHES:]:
+        note(rows)
     labels = examples.labels[chosen]
-    model.region_novelty.fit(torch.cat(regions)[labels >= 0], labels[labels >= 0])
+    model.region_novelty.fit(torch.cat(regions), labels[labels >= 0])
     model.scene_novelty.fit(torch.cat(scenes)[labels[:, 0] >= 0], labels[labels[:, 0] >= 0, 0])
-    # The transformer's blocks are most of a CPU's time. The heads, which place boxes, stay in floats.
-    batches = map(squares, chosen[:_RANGE_PHOTOS].split(16))
-    model.ranges = measure_ranges(detector, batches, lambda name: ".blocks." in name)
 
 
 def calibrate(

@@ -1,5 +1,6 @@
 """Faster R-CNN (Ren et al. 2016) with static shapes, and a head that marks lesions."""
 
+import re
 from typing import NamedTuple
 
 import torch
@@ -150,6 +151,15 @@ class Detector(nn.Module):
 
     def normalise(self, pixels: Tensor) -> Tensor:
         return ((pixels.float() - self.mean) / self.spread).to(self.head.look.weight.dtype)
+
+    def bears_rounding(self, layer: str) -> bool:
+        """Whether a CPU may run the layer of that name in eight bits.
+
+        The transformer's blocks are most of its time, but an error in their first third grows through the
+        rest. The heads, which place boxes, stay in floats too.
+        """
+        block = re.search(r"\.blocks\.(\d+)\.", layer)
+        return block is not None and int(block[1]) >= len(self.backbone.body.blocks) // 3
 
     def propose(self, candidates: Candidates) -> Tensor:
         boxes = candidates.boxes.detach().clamp(0, 1)

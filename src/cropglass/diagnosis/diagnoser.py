@@ -32,13 +32,14 @@ class Diagnoser:
         if tuned:
             example = torch.zeros(1, 3, self.input_size, self.input_size, dtype=torch.uint8)
             key = f"{self.card.name}-{self.card.version}"
+            detector, ranges = self.model.detector, self.model.ranges
             self.forward = accelerate(
-                self.model.detector,
+                detector,
                 example,
                 device,
                 cache_key=key,
                 max_batch=MAX_BATCH,
-                ranges=self.model.ranges,
+                ranges={name: span for name, span in ranges.items() if detector.bears_rounding(name)},
                 compiled=False,  # It would take over a minute, and the matrix products gain little.
             )
         else:

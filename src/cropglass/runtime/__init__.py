@@ -3,7 +3,7 @@
 from cropglass.runtime.backends import Forward, accelerate, eager
 from cropglass.runtime.graphs import graphed
 from cropglass.runtime.hardware import choose_device
-from cropglass.runtime.int8 import Ranges, measure_ranges, quantised, split_ranges
+from cropglass.runtime.int8 import Ranges, measuring_ranges, quantised, split_ranges
 
 __all__ = [
     "Forward",
@@ -12,7 +12,7 @@ __all__ = [
     "choose_device",
     "eager",
     "graphed",
-    "measure_ranges",
+    "measuring_ranges",
     "quantised",
     "split_ranges",
 ]

@@ -6,7 +6,8 @@ its input and weights, in a form that OpenVINO turns into integer kernels. Other
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -22,16 +23,16 @@ _TINY = 1e-8
 _HEADROOM = 0.15  # Clipping an unseen image's extremes costs far more than a coarser step.
 
 
-@torch.no_grad()
-def measure_ranges(
-    module: nn.Module, batches: Iterable[Tensor], include: Callable[[str], bool] = lambda name: True
-) -> dict[str, Tensor]:
-    """Run a module in eval mode and record the inputs of the linear and convolution layers to `include`."""
+@contextmanager
+def measuring_ranges(
+    module: nn.Module, include: Callable[[str], bool] = lambda name: True
+) -> Iterator[dict[str, Tensor]]:
+    """Watch the inputs of the linear and convolution layers to `include`. The ranges fill in on leaving."""
     seen: dict[str, list[Tensor]] = defaultdict(list)
 
     def record(name: str, layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         values = inputs[0].movedim(1, -1) if isinstance(layer, nn.Conv2d) else inputs[0]
-        values = values.flatten(0, -2).float()
+        values = values.detach().flatten(0, -2).float()
         seen[name].append(torch.stack([values.amin(0), values.amax(0), values.mean(0)]).cpu())
 
     hooks = [
@@ -39,18 +40,16 @@ def measure_ranges(
         for name, layer in module.eval().named_modules()
         if isinstance(layer, nn.Linear | nn.Conv2d) and include(name)
     ]
+    ranges: dict[str, Tensor] = {}
     try:
-        for batch in batches:
-            module(batch)
+        yield ranges
     finally:
         for hook in hooks:
             hook.remove()
-    ranges = {}
     for name, rows in seen.items():
         low, high, mean = torch.stack(rows).unbind(1)
         # Flat, because weights files keep vectors in 32 bits.
         ranges[_PREFIX + name] = torch.cat([low.amin(0), high.amax(0), mean.mean(0)])
-    return ranges
 
 
 def split_ranges(state: Mapping[str, Tensor]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
