@@ -57,9 +57,3 @@ def test_subfolders_are_searched_and_hidden_files_are_not(train, others, kind):
 @pytest.mark.parametrize("kind", OPTIONS)
 def test_a_folder_without_images_is_refused_before_training(train, kind):
     assert "others holds no images" in train(kind)[0]
-
-
-def test_a_damaged_photo_of_other_things_is_refused_before_training(train, others):
-    Image.effect_noise((640, 480), 60).save(photo := others / "door.jpg")
-    photo.write_bytes(photo.read_bytes()[:50_000])
-    assert "door.jpg: The JPEG image is truncated or damaged" in train("diagnoser")[0]

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,8 +16,10 @@ from cropglass.diagnosis.diagnoser import Diagnoser
 from cropglass.diagnosis.examples import LESION, load_examples
 from cropglass.diagnosis.glocal import Glocal
 from cropglass.diagnosis.losses import JointLoss
+from cropglass.diagnosis.training import Recipe, train_diagnoser
+from cropglass.errors import InvalidInput
 from cropglass.images import read_picture
-from cropglass.labels import read_dataset
+from cropglass.labels import Dataset, read_dataset
 from cropglass.store import ModelStore
 from cropglass_client.schemas import DiagnoseOptions
 
@@ -111,3 +114,16 @@ def test_a_new_crop_is_trained_stored_and_described_in_its_own_words(rice, home)
     (diagnosis,) = Diagnoser(model, CPU, tuned=False).diagnose([picture], [DiagnoseOptions(min_score=0)])
     assert diagnosis.status == "uncertain"
     assert {(region.label, region.sentence) for region in diagnosis.regions} == {("rice blast", SENTENCE)}
+
+
+@pytest.mark.parametrize("use", ["validation", "not_plants"])
+def test_a_damaged_photo_that_is_used_last_is_refused_first(use, rice, tmp_path):
+    Image.effect_noise((640, 480), 60).save(photo := tmp_path / "door.jpg")
+    photo.write_bytes(photo.read_bytes()[:50_000])
+    samples = read_dataset(rice).samples
+    held_out = [replace(samples[0], image=photo, split="val")] if use == "validation" else []
+    recipe = Recipe(not_plants=[] if held_out else [photo])
+    with pytest.raises(InvalidInput, match=r"door\.jpg: The JPEG image is truncated or damaged"):
+        train_diagnoser(
+            Dataset([*samples, *held_out]), "rice", tmp_path, recipe, CPU, lambda *_: pytest.fail()
+        )

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 Backbone = Literal["dinov2-s", "dinov2-b", "dinov2-l", "resnet50"]
 _CPU_MINUTES = 15.0
-_CHECKED_SIDE = 64
 
 
 def train(
@@ -49,6 +48,7 @@ def train(
     from rich.console import Console
     from rich.progress import Progress
 
+    from cropglass.cli.inputs import images_in
     from cropglass.diagnosis.config import Architecture
     from cropglass.diagnosis.training import Recipe, train_diagnoser
     from cropglass.errors import InvalidInput
@@ -71,7 +71,7 @@ def train(
         seed=seed,
         start_from=None if backbone else store.get(start_from or "leaves"),
         teacher=store.get(teacher) if teacher else None,
-        not_plants=_readable_photos(not_plants) if not_plants else [],
+        not_plants=images_in(not_plants) if not_plants else [],
     )
     dataset = read_dataset(data)
     with TemporaryDirectory() as folder, Progress(console=Console(stderr=True)) as bar:
@@ -87,17 +87,6 @@ def train(
     typer.echo(f"{name} version {card.version}: validation mAP@0.5 {card.metrics['val']['map']:.3f}")
     if not is_first:
         typer.echo(f"To serve it: cropglass models promote {name} {card.version}")
-
-
-def _readable_photos(folder: Path) -> list[Path]:
-    """Decode each photo now: calibration reads them only after training, which a bad one would waste."""
-    from cropglass.cli.inputs import images_in
-    from cropglass.images import read_picture
-
-    photos = images_in(folder)
-    for photo in photos:
-        read_picture(photo, at_least=_CHECKED_SIDE)
-    return photos
 
 
 def evaluate(

@@ -18,6 +18,7 @@ from cropglass.diagnosis.examples import load_examples
 from cropglass.diagnosis.fitting import Progress, Schedule, fit
 from cropglass.diagnosis.glocal import Glocal
 from cropglass.errors import InvalidInput
+from cropglass.images import read_picture
 from cropglass.labels.dataset import Dataset, Sample
 from cropglass.store import CARD, WEIGHTS, StoredModel
 from cropglass_client.schemas import Card, Condition
@@ -43,6 +44,8 @@ def train_diagnoser(
     """Train, calibrate and validate, and leave the card and the weights in `folder`."""
     torch.manual_seed(recipe.seed)
     train, val = _split(dataset)
+    for photo in [*(sample.image for sample in val), *recipe.not_plants]:
+        read_picture(photo, at_least=1)  # These are used last, when a damaged one would waste the training.
     conditions = describe_labels(train)
     start = recipe.start_from and Diagnoser(recipe.start_from, device, tuned=False)
     architecture = start.model.architecture if start else recipe.architecture
