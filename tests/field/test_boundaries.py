@@ -141,6 +141,12 @@ def test_no_file_leads_to_another(export, tmp_path):
     assert layers.read_layers(tmp_path / "b.kml") == []
 
 
+def test_an_empty_file_is_called_empty(tmp_path):
+    (tmp_path / "blocks.kml").touch()
+    with pytest.raises(InvalidInput, match=r"blocks\.kml is empty"):
+        layers.read_layers(tmp_path / "blocks.kml")
+
+
 def test_a_zip_bomb_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(layers, "MOST_UNZIPPED", 1000)
     with pytest.raises(TooLarge, match="unpacks to 5,000 bytes"):

@@ -46,9 +46,10 @@ class Layer:
 
 def read_layers(path: Path, crs: str | None = None) -> list[Layer]:
     """Every layer in a file that has shapes. `crs` overrides what the file states."""
-    zipped = _head(path).startswith(b"PK")
+    if not (head := _head(path)):
+        raise InvalidInput(f"{path.name} is empty.", "Export it again.")
     try:
-        found = _read_archive(path) if zipped else _read_file(path)
+        found = _read_archive(path) if head.startswith(b"PK") else _read_file(path)
         return [_layer(shapes, rows, crs or stated, path) for shapes, rows, stated in found if len(shapes)]
     except ProjError as error:
         raise InvalidInput(f"The CRS of {path.name} is not a known one.", STATE_CRS) from error
@@ -66,7 +67,9 @@ def read_layers(path: Path, crs: str | None = None) -> list[Layer]:
         zipfile.BadZipFile,
         zlib.error,
     ) as error:
-        raise InvalidInput(f"{path.name} is damaged: {error}", "Export it again.") from error
+        raise InvalidInput(
+            f"{path.name} is damaged: {str(error).rstrip('.')}.", "Export it again."
+        ) from error
 
 
 def _layer(shapes: list[Any], rows: list[dict[str, Any]], stated: str | CRS | None, path: Path) -> Layer:
