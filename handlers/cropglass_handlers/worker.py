@@ -50,6 +50,7 @@ class Worker(ABC, Generic[Model]):
         self._load = lru_cache(config.get("loadedModels", 1))(self._build)
         self._archived: StoredModel | None = None
         self._next_reading = 0.0
+        self._threads = torch.get_num_threads()
         if "runDir" in config:
             self._join_pool(context, RunDir(Path(config["runDir"])))
         else:
@@ -93,7 +94,7 @@ class Worker(ABC, Generic[Model]):
         configure_logging(sys.stdout)  # This also silences TorchServe's lines for each batch.
         os.environ.update(config["environment"])
         os.nice(config["nice"])
-        torch.set_num_threads(config["threads"])
+        self._threads = config["threads"]
         self._choose_device(context)
         for name in config["preload"]:
             try:
@@ -117,6 +118,7 @@ class Worker(ABC, Generic[Model]):
     def _build(self, stored: StoredModel) -> Model:
         name, version = stored.card.name, stored.card.version
         fields = {"model": name, "version": version, "device": self.device}
+        torch.set_num_threads(self._threads)  # The runtime takes as many for itself.
         try:
             model = self.build(stored)
         except (MemoryError, torch.OutOfMemoryError):
@@ -125,6 +127,9 @@ class Worker(ABC, Generic[Model]):
             log.exception("Model cannot load", extra={"fields": fields})
             detail = f"Version {version} of {name} cannot load: {str(error).rstrip('.')}."
             raise CropglassError(detail, f"Run `cropglass models rollback {name}`.") from error
+        finally:
+            # Torch has only small steps left. After each, its idle threads would spin in the runtime's way.
+            torch.set_num_threads(1)
         gc.collect()  # This also frees any model that has dropped out of the cache.
         _release_free_memory()
         self.record_gpu_memory()
