@@ -11,7 +11,7 @@ from typing import Annotated
 import torch
 import typer
 
-from benchmarks import features, fidelity, service
+from benchmarks import features, fidelity, field, service
 from benchmarks.figures import Figures
 from benchmarks.peers.networks import time_ceiling, time_peers
 from benchmarks.peers.stock import time_stock
@@ -26,7 +26,8 @@ class Part(StrEnum):
     peers = "peers"
     ceiling = "ceiling"
     service = "service"
-    field = "field"
+    mosaic = "mosaic"
+    jobs = "jobs"
     features = "features"
     commands = "commands"
     fidelity = "fidelity"
@@ -45,16 +46,18 @@ def main(
     torch.set_num_threads(usable_cores())
     figures = Figures(out, {"hardware": _hardware(target), "inputs": workload.description})
     if Part.peers in chosen:
-        time_peers(figures, workload, target)
         time_stock(figures, workload, gpu=gpu)
-    if chosen - {Part.peers, Part.ceiling}:
+        time_peers(figures, workload, target)
+    if chosen - {Part.peers, Part.ceiling, Part.mosaic}:
         _with_server(figures, workload, chosen, target, seconds)
     if Part.ceiling in chosen:
         time_ceiling(figures, workload, target)
     if Part.commands in chosen:
         features.time_imports(figures)
-        features.time_mosaic(figures, target.type)
+        features.time_blocks(figures, target.type)
         features.time_training(figures, target.type)
+    if Part.mosaic in chosen:
+        field.measure_mosaic(figures, target.type)
     service.compare_with_peers(figures, gpu=gpu)
 
 
@@ -76,7 +79,7 @@ def _with_server(
             features.time_commands(figures, workload, server.url, device.type)
         if Part.fidelity in chosen and workload.is_real:
             fidelity.measure_fidelity(figures, workload.data, api, device)
-        if Part.field in chosen:
+        if Part.jobs in chosen:
             service.time_beside_field_job(figures, workload, server, seconds)
 
 

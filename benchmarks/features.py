@@ -15,9 +15,8 @@ import numpy as np
 import shapely
 from PIL import Image
 
-from benchmarks.field import WORK, drawn, timed
+from benchmarks.field import TENTH, drawn, timed
 from benchmarks.figures import Figures, median_seconds, seconds_of
-from benchmarks.service import FIELD_PLANTS
 from benchmarks.traffic import KEY
 from benchmarks.workload import Workload, encoded, pixels_of
 from cropglass.field.simulator import SimulatedField
@@ -41,7 +40,7 @@ def time_images(figures: Figures, workload: Workload, url: str) -> None:
 
     register_heif_opener()
     tile, photo = pixels_of(workload.tiles[0]), pixels_of(workload.photos[0])
-    crowded = SimulatedField(FIELD_PLANTS, angle=0).draw(600, 600, 1152, 1152)[..., :3]
+    crowded = SimulatedField(TENTH, angle=0).draw(600, 600, 1152, 1152)[..., :3]
     leaves = [np.asarray(Image.fromarray(pixels_of(data)).resize((200, 200))) for data in workload.photos * 2]
     collage = np.vstack([np.hstack(leaves[row : row + 10]) for row in range(0, 50, 10)])
     count, diagnose = {"model": workload.counter, "force": True}, {}
@@ -99,11 +98,9 @@ def time_commands(figures: Figures, workload: Workload, url: str, device: str) -
                 )
 
 
-def time_mosaic(figures: Figures, device: str) -> None:
-    folder = drawn(FIELD_PLANTS, WORK)
-    _, whole = timed(folder, device)
-    figures.add("A mosaic, whole command", whole["megapixels_per_second"], "MP/s")
-    figures.add("That mosaic with its own few blocks", whole["seconds"], "s")
+def time_blocks(figures: Figures, device: str) -> None:
+    folder = drawn(TENTH)
+    figures.add("A small mosaic with its own few blocks", timed(folder, device).seconds, "s")
     blocks = shapely.from_geojson((folder / "simulated-blocks.geojson").read_text())
     x0, y0, x1, y1 = blocks.bounds
     x, y = np.meshgrid(np.linspace(x0, x1, _BLOCKS_ACROSS + 1), np.linspace(y0, y1, _BLOCKS_DOWN + 1))

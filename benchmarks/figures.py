@@ -23,7 +23,11 @@ class Figures(dict[str, float]):
         row: dict[str, object] = {"name": name, "value": value, "unit": unit}
         verdict = ""
         if least is not None or most is not None:
-            row["target"] = f"at least {least:g}" if most is None else f"at most {most:g}"
+            row["target"] = " and ".join(
+                f"at {word} {bound:g}"
+                for word, bound in (("least", least), ("most", most))
+                if bound is not None
+            )
             row["met"] = (least is None or value >= least) and (most is None or value <= most)
             verdict = f"{'met' if row['met'] else 'MISSED'}: {row['target']}"
         self._rows.append(row)

@@ -8,15 +8,13 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.field import WORK, drawn
+from benchmarks.field import TENTH, drawn
 from benchmarks.figures import Figures
 from benchmarks.traffic import KEY, Traffic, drive
 from benchmarks.workload import Call, Workload
 from cropglass.cores import usable_cores
 from cropglass.serving.local import LocalServer, local_server
 from cropglass_client import Client
-
-FIELD_PLANTS = 160_000
 
 GENERATOR_LIMIT = 0.85
 
@@ -31,7 +29,7 @@ def keyed_server(device: str) -> Iterator[LocalServer]:
 @contextmanager
 def field_job_running(url: str) -> Iterator[None]:
     """Keep the server counting a mosaic, from the moment that it is under way."""
-    mosaic = drawn(FIELD_PLANTS, WORK) / "simulated-field.tif"
+    mosaic = drawn(TENTH) / "simulated-field.tif"
     under_way, enough = threading.Event(), threading.Event()
     with ThreadPoolExecutor(1) as thread:
         jobs = thread.submit(_count_fields, url, mosaic, under_way, enough)
@@ -138,7 +136,6 @@ def compare_with_peers(figures: Figures, *, gpu: bool) -> None:
             None,
             1.5,
         ),
-        ("A mosaic over SAHI with YOLO11n", "A mosaic, whole command", "SAHI with YOLO11n", 8, None),
     ]:
         figures.add_ratio(name, over, under, least=None if gpu else least, most=None if gpu else most)
     figures.add_ratio(

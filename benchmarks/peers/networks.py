@@ -1,9 +1,6 @@
 """Bare forward passes, with no HTTP and no decoding: the peers', and Cropglass's own as the ceiling."""
 
-import os
-import tempfile
 from collections.abc import Callable
-from importlib.util import find_spec
 
 import numpy as np
 import torch
@@ -16,8 +13,6 @@ from cropglass.counting.counter import Counter
 from cropglass.diagnosis.diagnoser import Diagnoser
 from cropglass.settings import Settings
 from cropglass.store import ModelStore
-
-_SAHI_SIDE = 2048
 
 
 def tasselnet_shape() -> nn.Module:
@@ -39,12 +34,6 @@ def time_peers(figures: Figures, workload: Workload, device: torch.device) -> No
     detector = fasterrcnn_resnet50_fpn(weights=None, weights_backbone=None, num_classes=30).eval().to(device)
     photos = _batch(workload.photos[:8], device).contiguous() / 255
     figures.add("Faster R-CNN R50-FPN, forward pass", _per_second(detector, photos), "/s")
-
-    if find_spec("sahi") and find_spec("ultralytics"):
-        frame = np.ascontiguousarray(workload.ground(_SAHI_SIDE, _SAHI_SIDE))
-        figures.add("SAHI with YOLO11n", _SAHI_SIDE**2 / 1e6 / _sahi_seconds(frame, device), "MP/s")
-    else:
-        print("SAHI is not installed, so it is left out. `make bench` installs it.")
 
 
 def time_ceiling(figures: Figures, workload: Workload, device: torch.device) -> None:
@@ -71,24 +60,3 @@ def _per_second(forward: Callable[[Tensor], object], batch: Tensor) -> float:
             torch.cuda.synchronize()
 
     return len(batch) / median_seconds(run, budget=0.5 if batch.is_cuda else 2)
-
-
-def _sahi_seconds(frame: np.ndarray, device: torch.device) -> float:
-    """Random weights find no boxes, so SAHI is spared its merging."""
-    with tempfile.TemporaryDirectory() as settings:
-        # Ultralytics would otherwise send analytics, and install packages.
-        os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", YOLO_VERBOSE="0", YOLO_CONFIG_DIR=settings)
-        threads = torch.get_num_threads()
-        from sahi import AutoDetectionModel
-        from sahi.predict import get_sliced_prediction
-        from ultralytics import YOLO
-
-        model = AutoDetectionModel.from_pretrained(
-            "ultralytics", model=YOLO("yolo11n.yaml"), device=str(device)
-        )
-
-        def predict() -> None:
-            get_sliced_prediction(frame, model, slice_height=640, slice_width=640, verbose=0)
-            torch.set_num_threads(threads)  # Ultralytics keeps a core back, which would flatter Cropglass.
-
-        return median_seconds(predict)

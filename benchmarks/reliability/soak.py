@@ -13,7 +13,7 @@ import numpy as np
 import typer
 import uvloop
 
-from benchmarks.field import WORK, drawn
+from benchmarks.field import drawn
 from benchmarks.figures import Figures
 from benchmarks.reliability.caller import Answer, Caller, arrivals
 from benchmarks.service import keyed_server
@@ -56,7 +56,7 @@ class Soak:
         self._server, self._caller = server, Caller(server.url)
         self._random = random.Random(0)
         self._good, self._bad = _good_calls(workload), _bad_calls(workload)
-        self._mosaic = drawn(FIELD_PLANTS, WORK) / "simulated-field.tif"
+        self._mosaic = drawn(FIELD_PLANTS) / "simulated-field.tif"
         self._field_counts: list[float] = []
         self._tally: Counter[str] = Counter()
 
