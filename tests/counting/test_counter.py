@@ -10,7 +10,7 @@ from PIL import Image, ImageFilter
 
 from cropglass.counting import encoding
 from cropglass.counting.counter import Counter
-from cropglass.counting.design import HALO, PATCH
+from cropglass.counting.design import PATCH
 from cropglass.counting.peaks import count_matches
 from cropglass.counting.photometry import clutter
 from cropglass.counting.scanning import plan_spans
@@ -49,10 +49,10 @@ def test_a_large_density_map_is_pooled_and_keeps_its_place(monkeypatch):
     assert [grid[4, 5], grid[0, 1]] == pytest.approx([2, 1], abs=1e-3)
 
 
-@given(st.integers(16, 400), st.booleans())
-def test_cores_cover_an_axis_once_with_a_halo_inside_each_window(patches, fixed):
+@given(st.integers(16, 400), st.sampled_from([32, 64, 96]), st.booleans())
+def test_cores_cover_an_axis_once_with_a_halo_inside_each_window(patches, halo, fixed):
     length = patches * PATCH
-    spans = plan_spans(length, 512, HALO, fixed=fixed)
+    spans = plan_spans(length, 512, halo, fixed=fixed)
     assert (spans[0].start, spans[0].core_start, spans[-1].stop, spans[-1].core_stop) == (
         0,
         0,
@@ -62,17 +62,17 @@ def test_cores_cover_an_axis_once_with_a_halo_inside_each_window(patches, fixed)
     assert all(span.stop - span.start == 512 if fixed else span.stop - span.start <= 512 for span in spans)
     for left, right in itertools.pairwise(spans):
         assert left.core_stop == right.core_start
-        assert min(left.stop - left.core_stop, right.core_start - right.start) >= HALO
+        assert min(left.stop - left.core_stop, right.core_start - right.start) >= halo
 
 
 def test_windows_join_without_a_seam(counter, draw):
     pixels = picture(draw(101, 470, 300)[0]).pixels
-    whole = counter.read_window(pixels)
+    whole, halo = counter.read_window(pixels), counter.design.halo
     density, peaks = np.zeros_like(whole.density), []
     for x, y in itertools.product(range(0, 470, 160), range(0, 300, 160)):
-        left, top = max(0, x - HALO), max(0, y - HALO)
+        left, top = max(0, x - halo), max(0, y - halo)
         core = x - left, y - top, min(470, x + 160) - left, min(300, y + 160) - top
-        part = counter.read_window(pixels[:, top : y + 160 + HALO, left : x + 160 + HALO], core=core)
+        part = counter.read_window(pixels[:, top : y + 160 + halo, left : x + 160 + halo], core=core)
         density[y // 4 : y // 4 + 40, x // 4 : x // 4 + 40] = part.density
         peaks.append(part.peaks[:, :2] + (x, y))
     assert density.sum() == pytest.approx(whole.count, rel=1e-3)

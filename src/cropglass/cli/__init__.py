@@ -1,5 +1,8 @@
 """The `cropglass` command. Its modules import heavy libraries inside their functions, so help is instant."""
 
+import atexit
+import gc
+
 import typer
 
 from cropglass.cli import count, counter, demo, diagnose, diagnoser, evaluate, models, review, serve
@@ -26,4 +29,7 @@ app.add_typer(models.app, name="models")
 
 def main() -> None:
     """Run the command line."""
+    # Walking torch's objects, time after time as it loads and again at exit, would add most of a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(prog_name="cropglass")

@@ -94,7 +94,7 @@ class Counter:
     ) -> Reading:
         """Read the core (x0, y0, x1, y1) of a mosaic's window, which is already at the working scale.
 
-        Cores join without a seam if they start at multiples of `PATCH` and have `HALO` pixels around them.
+        Cores join without a seam if they start at multiples of `PATCH` and have the design's halo.
         """
         height, width = pixels.shape[1:]
         x0, y0, x1, y1 = core or (0, 0, width, height)

@@ -15,8 +15,6 @@ NetworkName = Literal["swift", "lean", "deep", "wide", "paper"]
 
 PATCH = 32
 """Working pixels on a side of the squares in which image quality is measured."""
-HALO = 64
-"""Working pixels of context around a window's core. Pixels further off barely move the output."""
 CORE = 1152
 """Working pixels on a side of a window's core. Larger ones spend less on halos, but fall out of the cache."""
 COARSE = 1.5
@@ -53,6 +51,11 @@ class Design(BaseModel):
     def cell(self) -> int:
         """Working pixels on a side of one value of the density map."""
         return 1 if self.network == "paper" else 4
+
+    @property
+    def halo(self) -> int:
+        """Working pixels of context around a window's core. Pixels further off barely move the output."""
+        return PATCH if self.network == "swift" else 2 * PATCH
 
     @property
     def kernel_peak(self) -> float:

@@ -59,7 +59,7 @@ class PyramidNet(nn.Module):
 
     def forward(self, images: Tensor) -> Output:
         features = []
-        x = (images - _MEAN) / _DEVIATION
+        x = (images - _MEAN) * (1 / _DEVIATION)
         for stage in self.encoder:
             x = stage(x)
             features.append(x)

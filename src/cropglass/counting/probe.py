@@ -68,15 +68,15 @@ class Probe(nn.Module):
 
         Quality is [B, 2, H / PATCH, W / PATCH]: novelty and sharpness, which is negative on a blank patch.
         """
-        levels = pixels.to(self.whiten.weight.dtype)
-        output = self.network(levels / 255)
+        dtype = self.whiten.weight.dtype
+        output = self.network(pixels.to(dtype) * (1 / 255))
         # Blur removes the finest detail first, so the ratio falls with it, whatever the contrast.
-        detail = F.conv2d(levels[:, 1:2], self.laplacians, stride=_SAMPLING).abs()
+        detail = F.conv2d(pixels[:, 1:2].to(dtype), self.laplacians, stride=_SAMPLING).abs()
         fine, coarse = F.avg_pool2d(detail, PATCH // _SAMPLING).float().unbind(1)
         sharpness = (fine - _ROUNDING).relu() / (coarse + 1e-3) / self.usual_sharpness
         sharpness = torch.where(coarse > _ROUNDING, sharpness, -1.0)
 
-        offsets = self.describe(output) - self.usual_features.to(levels.dtype)[:, None, None]
+        offsets = self.describe(output) - self.usual_features.to(dtype)[:, None, None]
         distance = self.whiten(offsets).float().square().mean(1).sqrt()
         odds = self.foreign(surroundings(offsets)).float()[:, 0]
         novelty = torch.where(odds > 0, FOREIGN + odds, distance.clamp_max(FOREIGN))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from cropglass.counting.design import CORE, HALO, PATCH, Design
+from cropglass.counting.design import CORE, PATCH, Design
 from cropglass.counting.networks import NEUTRAL_LEVEL
 from cropglass.counting.probe import Probe
 from cropglass.runtime import accelerate, eager
@@ -58,9 +58,9 @@ class Scanner:
         """Without a `cache_key`, the probe runs as it is, in plain fp32. `windows` is as for `Counter`."""
         self._device, self._cell = device, design.cell
         self._fixed = cache_key is not None and device.type == "cuda"
-        self._side = TILE if self._fixed or design.network == "paper" else CORE + 2 * HALO
+        self._side = TILE if self._fixed or design.network == "paper" else CORE + 2 * design.halo
         # Small windows have many seams, and the deeper networks see far enough to notice them.
-        self._halo = HALO + PATCH if self._side == TILE and design.network not in ("swift", "lean") else HALO
+        self._halo = design.halo + PATCH * (self._side == TILE and design.network not in ("swift", "lean"))
         batch = _GPU_BATCH if self._fixed else 1 if windows else _CPU_BATCH
         self._batch = 1 if cache_key is None or design.network == "paper" else batch
         if cache_key is None:

@@ -147,7 +147,7 @@ class Mosaic:
         raster = self._raster
         roles = list(raster.colorinterp)
         self._masked = raster.mask_flag_enums[0] == [MaskFlags.per_dataset]
-        self._nodata, self._dtype = raster.nodata, raster.dtypes[0]
+        self._nodata = raster.nodata
         self._colours = colours_first(roles)
         self._alpha = self._palette = None
         self.white_level = white_level or 255.0
@@ -177,16 +177,18 @@ class Mosaic:
     def _samples(self, x0: int, y0: int, x1: int, y1: int) -> tuple[np.ndarray, np.ndarray | None]:
         """The file's own values as [H, W, bands], and its mask band if it has one."""
         window = Window(x0, y0, x1 - x0, y1 - y0)
-        samples = np.empty((y1 - y0, x1 - x0, self._raster.count), self._dtype)
         with self._lock, rasterio.Env(**self._options):
             try:
-                self._raster.read(window=window, out=samples.transpose(2, 0, 1))
-                return samples, self._raster.read_masks(1, window=window) if self._masked else None
+                planes = self._raster.read(window=window)
+                mask = self._raster.read_masks(1, window=window) if self._masked else None
             except RasterioIOError as error:
                 raise InvalidInput(
                     f"The mosaic is damaged or cut short near column {x0:,}, row {y0:,}.",
                     "Copy or export it again.",
                 ) from error
+        # OpenCV interleaves several times as fast as GDAL or numpy, but knows only some types of each size.
+        bits = planes.view({1: "u1", 2: "u2", 4: "f4", 8: "f8"}[planes.itemsize])
+        return np.atleast_3d(cv2.merge(list(bits))).view(planes.dtype), mask
 
     def _read_native(self, x0: int, y0: int, x1: int, y1: int) -> tuple[np.ndarray, np.ndarray | None]:
         samples, mask = self._samples(x0, y0, x1, y1)

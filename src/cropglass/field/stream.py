@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from cropglass.counting.calibration import Calibration
-from cropglass.counting.design import CORE, HALO, Design
+from cropglass.counting.design import CORE, Design
 from cropglass.counting.doubts import Measures, refusal
 from cropglass.counting.reading import Reading
 from cropglass.field.ahead import map_ahead
@@ -77,7 +77,7 @@ class Stream:
         swath = SWATH * wide
         # A strip spans the file, so it is finished with while it is still decoded.
         if (rows := self._mosaic.band_rows) is not None:
-            fitting = int(rows * self._survey.scale[1]) - 2 * HALO
+            fitting = int(rows * self._survey.scale[1]) - 2 * self._design.halo
             tall, swath = min(tall, max(GRAIN, fitting // GRAIN * GRAIN)), width
         return [
             (left, top, min(left + wide, width), min(top + tall, height))
@@ -96,8 +96,9 @@ class Stream:
 
     def _measure(self, core: Box) -> Piece | None:
         (width, height), (left, top, right, bottom) = self._survey.size, core
-        x0, y0 = max(0, left - HALO), max(0, top - HALO)
-        x1, y1 = min(width, right + HALO), min(height, bottom + HALO)
+        halo = self._design.halo
+        x0, y0 = max(0, left - halo), max(0, top - halo)
+        x1, y1 = min(width, right + halo), min(height, bottom + halo)
         pixels, valid = self._mosaic.read(x0, y0, x1, y1, self._survey.scale)
         inner = np.s_[top - y0 : bottom - y0, left - x0 : right - x0]
         if valid is not None and not valid[inner].any():

@@ -56,7 +56,8 @@ class Piece:
         side = max(CELL, shrink)
         margins = (0, -height % side, 0, -width % side)
         rows, columns = math.ceil(height / CELL), math.ceil(width / CELL)
-        pyramid = {1: cv2.copyMakeBorder(pixels[..., :3], *margins, cv2.BORDER_REFLECT)}
+        colours = pixels[..., :3]
+        pyramid = {1: cv2.copyMakeBorder(colours, *margins, cv2.BORDER_REFLECT) if any(margins) else colours}
         for level in range(1, side.bit_length()):
             pyramid[2**level] = _halved(pyramid[2 ** (level - 1)], 1)
 
