@@ -12,14 +12,16 @@ import torch
 import typer
 
 from benchmarks import features, fidelity, field, service
-from benchmarks.figures import Figures
-from benchmarks.peers.networks import time_ceiling, time_peers
+from benchmarks.figures import Figures, Trial
+from benchmarks.peers.networks import peer_trials, time_ceiling
 from benchmarks.peers.stock import time_stock
 from benchmarks.traffic import KEY
 from benchmarks.workload import DATA, Workload
 from cropglass.cores import usable_cores
 from cropglass.runtime import choose_device
 from cropglass_client import Client
+
+ROUNDS = 3
 
 
 class Part(StrEnum):
@@ -37,7 +39,7 @@ def main(
     parts: Annotated[list[Part] | None, typer.Argument(help="Default: all.")] = None,
     data: Annotated[Path, typer.Option(help="Holds the maize, trees and plantdoc sets.")] = DATA,
     device: str = "auto",
-    seconds: Annotated[float, typer.Option(help="How long each load lasts.")] = 8,
+    seconds: Annotated[float, typer.Option(help="How long each load lasts.")] = 5,
     out: Path = Path("out/bench.json"),
 ) -> None:
     """Print each figure with its target, and save them all as JSON."""
@@ -47,9 +49,11 @@ def main(
     figures = Figures(out, {"hardware": _hardware(target), "inputs": workload.description})
     if Part.peers in chosen:
         time_stock(figures, workload, gpu=gpu)
-        time_peers(figures, workload, target)
+    peers = peer_trials(workload, target) if Part.peers in chosen else []
     if chosen - {Part.peers, Part.ceiling, Part.mosaic}:
-        _with_server(figures, workload, chosen, target, seconds)
+        _with_server(figures, workload, chosen, peers, target, seconds)
+    else:
+        figures.add_medians(peers, ROUNDS)
     if Part.ceiling in chosen:
         time_ceiling(figures, workload, target)
     if Part.commands in chosen:
@@ -62,7 +66,12 @@ def main(
 
 
 def _with_server(
-    figures: Figures, workload: Workload, chosen: set[Part], device: torch.device, seconds: float
+    figures: Figures,
+    workload: Workload,
+    chosen: set[Part],
+    peers: list[Trial],
+    device: torch.device,
+    seconds: float,
 ) -> None:
     gpu, tile, start = device.type == "cuda", workload.tiles[0], time.perf_counter()
     with service.keyed_server(device.type) as server, Client(server.url, KEY) as api:
@@ -70,8 +79,12 @@ def _with_server(
         figures.add(
             "From the start to the first answer", time.perf_counter() - start, "s", most=None if gpu else 30
         )
-        if Part.service in chosen:
-            service.time_service(figures, workload, server.url, gpu=gpu, seconds=seconds)
+        loads = (
+            service.service_trials(workload, server.url, gpu=gpu, seconds=seconds)
+            if Part.service in chosen
+            else []
+        )
+        figures.add_medians([*peers, *loads], ROUNDS)
         service.note_memory(figures, server, "after the loads", most=None if gpu else 4)
         if Part.features in chosen:
             features.time_images(figures, workload, server.url)
@@ -80,7 +93,7 @@ def _with_server(
         if Part.fidelity in chosen and workload.is_real:
             fidelity.measure_fidelity(figures, workload.data, api, device)
         if Part.jobs in chosen:
-            service.time_beside_field_job(figures, workload, server, seconds)
+            service.time_beside_field_job(figures, workload, server, 2 * seconds)
 
 
 def _hardware(device: torch.device) -> str:

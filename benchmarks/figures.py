@@ -3,8 +3,19 @@
 import json
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
+
+
+class Trial(NamedTuple):
+    """A figure that can be measured again."""
+
+    name: str
+    measure: Callable[[], float]
+    unit: str
+    least: float | None = None
+    most: float | None = None
 
 
 class Figures(dict[str, float]):
@@ -34,6 +45,12 @@ class Figures(dict[str, float]):
         shown = f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
         print(f"{name:<62}{shown:>9} {unit:<6}{verdict}".rstrip(), flush=True)
         self._path.write_text(json.dumps({**self._about, "figures": self._rows}, indent=2))
+
+    def add_medians(self, trials: Sequence[Trial], rounds: int) -> None:
+        """Take the trials in turns, so that a drift in the machine's speed falls on all of them alike."""
+        values = [[trial.measure() for trial in trials] for _ in range(rounds)]
+        for trial, *each in zip(trials, *values, strict=True):
+            self.add(trial.name, statistics.median(each), trial.unit, least=trial.least, most=trial.most)
 
     def add_ratio(
         self, name: str, over: str, under: str, *, least: float | None = None, most: float | None = None

@@ -4,13 +4,14 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import psutil
 
 from benchmarks.field import TENTH, drawn
-from benchmarks.figures import Figures
-from benchmarks.traffic import KEY, Traffic, drive
+from benchmarks.figures import Figures, Trial
+from benchmarks.traffic import KEY, drive
 from benchmarks.workload import Call, Workload
 from cropglass.cores import usable_cores
 from cropglass.serving.local import LocalServer, local_server
@@ -60,30 +61,36 @@ def _count_fields(url: str, mosaic: Path, under_way: threading.Event, enough: th
             api.cancel_field(job)
 
 
-def time_service(figures: Figures, workload: Workload, url: str, *, gpu: bool, seconds: float) -> None:
+def service_trials(workload: Workload, url: str, *, gpu: bool, seconds: float) -> list[Trial]:
     processes = max(1, usable_cores() // 8) if gpu else 1
     crowd = 128 if gpu else max(8, 2 * usable_cores())
 
-    def saturate(name: str, calls: Sequence[Call], clients: int, target: float | None) -> None:
-        traffic = drive(url, calls, clients=clients, seconds=seconds, processes=processes)
-        figures.add(name, traffic.per_second, "/s", least=target if gpu else None)
-        if traffic.generator_busy > GENERATOR_LIMIT:
-            print(f"  The load generator was {traffic.generator_busy:.0%} busy, and may be the limit.")
+    def saturated(name: str, calls: Sequence[Call], clients: int, target: float | None = None) -> Trial:
+        def measure() -> float:
+            traffic = drive(url, calls, clients=clients, seconds=seconds, processes=processes)
+            if (busy := traffic.generator_busy) > GENERATOR_LIMIT:
+                print(f"{name}: the load generator was {busy:.0%} busy, and may be the limit.")
+            return traffic.per_second
 
-    def alone(calls: Sequence[Call], pause: float = 0) -> Traffic:
-        return drive(url, calls, clients=1, seconds=seconds / 2, pause=pause)
+        return Trial(name, measure, "/s", least=target if gpu else None)
+
+    def alone(name: str, calls: Sequence[Call], target: float | None = None) -> Trial:
+        traffic = partial(drive, url, calls, clients=1, seconds=seconds / 2)
+        return Trial(name, lambda: traffic().ms(50), "ms", most=target if gpu else None)
 
     tiles, photos, phone = workload.tile_calls(), workload.photo_calls(), workload.photo_calls(phone=True)
-    drive(url, tiles, clients=crowd, seconds=seconds / 2)  # Java compiles its hot paths as it goes.
-    saturate("Tiles, one a request", tiles, 2 * crowd, 5000)
-    saturate("Tiles, 16 a request", workload.tile_calls(per_request=16), crowd // 4, 10_000)
-    saturate("Tiles with density maps", workload.tile_calls(density=True), 2 * crowd, None)
-    figures.add("One tile alone, p50", alone(tiles).ms(50), "ms", most=6 if gpu else None)
-    saturate("Diagnoses", photos, crowd, 1000)
-    figures.add("One diagnosis alone, p50", alone(photos).ms(50), "ms", most=20 if gpu else None)
-    saturate("12-megapixel photos", phone, crowd // 2, 400)
-    figures.add("One 12-megapixel photo alone, p50", alone(phone).ms(50), "ms")
-    figures.add("The same photos, small, p50", alone(photos[: len(phone)]).ms(50), "ms")
+    drive(url, tiles, clients=crowd, seconds=seconds)  # Java compiles its hot paths as it goes.
+    return [
+        saturated("Tiles, one a request", tiles, 2 * crowd, 5000),
+        saturated("Tiles with density maps", workload.tile_calls(density=True), 2 * crowd),
+        saturated("Tiles, 16 a request", workload.tile_calls(per_request=16), crowd // 4, 10_000),
+        alone("One tile alone, p50", tiles, 6),
+        alone("One 12-megapixel photo alone, p50", phone),
+        alone("The same photos, small, p50", photos[: len(phone)]),
+        saturated("12-megapixel photos", phone, crowd // 2, 400),
+        alone("One diagnosis alone, p50", photos, 20),
+        saturated("Diagnoses", photos, crowd, 1000),
+    ]
 
 
 def note_memory(figures: Figures, server: LocalServer, when: str, most: float | None = None) -> None:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.models.detection import fasterrcnn_resnet50_fpn
 
-from benchmarks.figures import Figures, median_seconds
+from benchmarks.figures import Figures, Trial, median_seconds
 from benchmarks.workload import Workload, pixels_of
 from cropglass.counting.counter import Counter
 from cropglass.diagnosis.diagnoser import Diagnoser
@@ -24,35 +24,36 @@ def tasselnet_shape() -> nn.Module:
     return nn.Sequential(*layers, nn.AvgPool2d(8, 1), nn.Conv2d(128, 128, 1), nn.ReLU(), nn.Conv2d(128, 1, 1))
 
 
-@torch.inference_mode()
-def time_peers(figures: Figures, workload: Workload, device: torch.device) -> None:
+def peer_trials(workload: Workload, device: torch.device) -> list[Trial]:
     tassel = tasselnet_shape().eval().to(device)
     tiles = _batch(workload.tiles, device).contiguous() / 255
-    figures.add("TasselNetV2+ shape, forward pass", _per_second(tassel, tiles), "/s")
-    figures.add("TasselNetV2+ shape, one tile", 1000 / _per_second(tassel, tiles[:1]), "ms")
-
     detector = fasterrcnn_resnet50_fpn(weights=None, weights_backbone=None, num_classes=30).eval().to(device)
     photos = _batch(workload.photos[:8], device).contiguous() / 255
-    figures.add("Faster R-CNN R50-FPN, forward pass", _per_second(detector, photos), "/s")
+    return [
+        Trial("Faster R-CNN R50-FPN, forward pass", lambda: _per_second(detector, photos), "/s"),
+        Trial("TasselNetV2+ shape, forward pass", lambda: _per_second(tassel, tiles), "/s"),
+        Trial("TasselNetV2+ shape, one tile", lambda: 1000 / _per_second(tassel, tiles[:1]), "ms"),
+    ]
 
 
 def time_ceiling(figures: Figures, workload: Workload, device: torch.device) -> None:
     store = ModelStore(Settings().home)
     counter = Counter(store.get(workload.counter), device)
-    tiles = _batch(workload.tiles, device)
+    tiles = _batch(workload.tiles, device, on_cpu=2)
     figures.add("Cropglass counter, forward pass", _per_second(counter._scanner._forward, tiles), "/s")
     diagnoser = Diagnoser(store.get("leaves"), device)
     side = diagnoser.input_size
-    photos = _batch(workload.photos, device)[..., :side, :side]
+    photos = _batch(workload.photos, device, on_cpu=2)[..., :side, :side]
     figures.add("Cropglass diagnoser, forward pass", _per_second(diagnoser.forward, photos), "/s")
 
 
-def _batch(images: list[bytes], device: torch.device) -> Tensor:
-    """A GPU is fastest with a batch, and a CPU with one image."""
-    chosen = images if device.type == "cuda" else images[:1]
+def _batch(images: list[bytes], device: torch.device, on_cpu: int = 1) -> Tensor:
+    """A GPU is fastest with a full batch."""
+    chosen = images if device.type == "cuda" else images[:on_cpu]
     return torch.from_numpy(np.stack([pixels_of(image) for image in chosen])).permute(0, 3, 1, 2).to(device)
 
 
+@torch.inference_mode()
 def _per_second(forward: Callable[[Tensor], object], batch: Tensor) -> float:
     def run() -> None:
         forward(batch)
