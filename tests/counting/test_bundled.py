@@ -1,5 +1,6 @@
 """The bundled counters, on a sample of real images and on simulated ones."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 
@@ -7,12 +8,15 @@ import pytest
 import torch
 
 from cropglass.counting.counter import Counter
+from cropglass.counting.design import CORE
 from cropglass.counting.evaluation import evaluate_counter
+from cropglass.counting.peaks import count_matches
 from cropglass.counting.resampling import resample, working_size
 from cropglass.errors import InvalidInput
 from cropglass.field.simulator import SimulatedField
 from cropglass.images import Picture, read_picture
 from cropglass.labels import read_dataset
+from cropglass.runtime import choose_device
 from cropglass.store import BUNDLED, StoredModel
 from cropglass_client.schemas import CountOptions
 
@@ -62,6 +66,27 @@ def test_simulated_flowers_are_counted_and_called_simulated():
     assert inside > 100
     assert result.count == pytest.approx(inside, rel=0.015)
     assert "simulated" in result.warnings[-1]
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_mosaics_tuned_windows_agree_with_one_plain_pass_over_it_all(device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    plain = bundled("pineapple-sim")
+    tuned = Counter(StoredModel.open(BUNDLED / "pineapple-sim"), choose_device(device), windows=2)
+    pixels = torch.from_numpy(SimulatedField(12_000, seed=3).draw(300, 300, 1536, 1536)).permute(2, 0, 1)
+    halo, corners = plain.design.halo, [128, 192, 256]
+
+    def read(corner):
+        span = slice(corner - halo, corner + CORE + halo)
+        return tuned.read_window(pixels[:, span, span], core=(halo, halo, halo + CORE, halo + CORE))
+
+    with ThreadPoolExecutor(3) as threads:
+        readings = list(threads.map(read, corners))
+    for corner, found in zip(corners, readings, strict=True):
+        expected = plain.read_window(pixels, core=(corner, corner, corner + CORE, corner + CORE))
+        assert found.count == pytest.approx(expected.count, rel=5e-3 if device == "cuda" else 3e-4)
+        assert count_matches(found.peaks, expected.peaks[:, :2], 1) >= 0.998 * len(expected.peaks) > 1000
 
 
 @pytest.mark.parametrize("zoom", [0.7, 1.4])

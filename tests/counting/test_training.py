@@ -46,6 +46,14 @@ def test_a_trained_counter_is_accurate_on_unseen_images(counter, drawn_dataset, 
     assert (counter.card.gsd_cm, counter.card.metrics["val"]["images"]) == (2.0, 16)
 
 
+def test_the_swift_network_learns_from_nothing(drawn_dataset, tmp_path):
+    recipe = Recipe(steps=300, batch=6, crop=64, scale=1.0, network="swift")
+    counter = Counter(train_counter(drawn_dataset, "discs", tmp_path, recipe=recipe), CPU, tuned=False)
+    metrics = evaluate_counter(counter, drawn_dataset.split("test"))
+    assert metrics["mapd"] < 6
+    assert metrics["f1"] > 0.93
+
+
 def test_an_interrupted_run_resumes_to_the_same_weights(drawn_dataset, tmp_path):
     recipe, seen = Recipe(steps=100, batch=2, crop=32), []
 

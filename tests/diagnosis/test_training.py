@@ -12,6 +12,7 @@ from cropglass.diagnosis.augment import draw_batch
 from cropglass.diagnosis.backdrop import find_backdrop
 from cropglass.diagnosis.conditions import describe_labels
 from cropglass.diagnosis.config import Architecture
+from cropglass.diagnosis.detector import Detector
 from cropglass.diagnosis.diagnoser import Diagnoser
 from cropglass.diagnosis.examples import LESION, load_examples
 from cropglass.diagnosis.glocal import Glocal
@@ -92,6 +93,13 @@ def test_every_ablation_trains_all_its_weights(rice, settings):
     total.backward()
     assert total.isfinite()
     assert [name for name, weight in model.named_parameters() if weight.grad is None] == []
+
+
+def test_only_the_transformers_later_blocks_run_in_eight_bits():
+    detector = Detector(Architecture(), 2)
+    names = [name for name, layer in detector.named_modules() if isinstance(layer, torch.nn.Linear)]
+    rounded = {name.rsplit(".", 2)[0] for name in names if detector.bears_rounding(name)}
+    assert rounded == {f"backbone.body.blocks.{block}" for block in range(4, 12)}
 
 
 def test_the_sheet_is_found_but_not_a_pale_mine_on_the_leaf():

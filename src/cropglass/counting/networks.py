@@ -104,9 +104,9 @@ def build_network(design: Design, *, pretrained: bool = False) -> Network:
         return PaperUNet(design.bands)
     if design.network == "swift":
         # Most of a MobileNet's time goes before stride 4, which this reaches in one step.
-        fine = nn.Sequential(_conv(design.bands, 16, 4, stride=4), _conv(16, 16, 3))
-        middle, coarse = _conv(16, 32, 3, stride=2), nn.Sequential(_conv(32, 48, 3, stride=2), _separable(48))
-        return PyramidNet([fine, middle, coarse], [16, 32, 48], 16, separable=True)
+        steps = [(design.bands, 16, 6, 4), (16, 32, 3, 2), (32, 48, 3, 2)]
+        layers: list[nn.Module] = [nn.Sequential(_conv(*step), _separable(step[1])) for step in steps]
+        return PyramidNet(layers, [step[1] for step in steps], 16, separable=True)
     if design.network == "wide":
         import timm  # Slow to import, and the other networks do without.
 
