@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import cv2
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 
 from cropglass.errors import InvalidInput, UnsupportedFormat
 from cropglass.field.mosaic import Mosaic
+from cropglass.images import read_picture
 
 FLOWN = np.ones((600, 700), bool)
 FLOWN[:, :90] = FLOWN[500:] = False
@@ -131,6 +134,19 @@ def test_a_damaged_header_gives_pixels_or_a_reason(beds, save):
             assert error.remedy
 
     damage()
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+def test_a_damaged_tile_is_refused_whichever_thread_decodes_it(threads, beds, save):
+    path = save(beds, tiled=True, compress="jpeg", photometric="ycbcr")
+    with rasterio.open(path) as file:
+        middle = int(file.get_tag_item("BLOCK_OFFSET_1_1", "TIFF", 1)) + file.block_size(1, 1, 1) // 2
+    sound = path.read_bytes()
+    path.write_bytes(sound[:middle] + b"\xff\xd9" + sound[middle + 2 :])
+    with ThreadPoolExecutor(1) as consumer, pytest.raises(InvalidInput, match="damaged"):
+        consumer.submit(read, path, threads=threads).result()
+    with pytest.raises(InvalidInput, match="damaged"):
+        read_picture(path)
 
 
 def test_a_vrt_is_read_locally_but_never_as_an_upload(beds, save, tmp_path):

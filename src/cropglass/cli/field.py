@@ -56,13 +56,12 @@ def count_mosaic(
     from rich.console import Console
     from rich.progress import Progress
 
-    from cropglass.cores import usable_cores
     from cropglass.field.inputs import Field
     from cropglass.field.mosaic import Mosaic
 
     console = Console(stderr=True)
     with (
-        Mosaic(path, white_level=options.white_level, threads=max(1, usable_cores() - 3)) as mosaic,
+        Mosaic(path, white_level=options.white_level) as mosaic,
         tempfile.TemporaryDirectory() as elsewhere,
         Progress(console=console, transient=True, disable=not console.is_terminal) as bar,
     ):

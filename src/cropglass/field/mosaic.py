@@ -18,9 +18,11 @@ from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 from rasterio.windows import Window
 
+from cropglass.cores import usable_cores
 from cropglass.errors import InvalidInput, TooLarge, UnsupportedFormat
 from cropglass.field.ground import Ground
 from cropglass.images import samples as meaning
+from cropglass.images.corruption import failing_on_corruption
 from cropglass.images.tiff import NO_SIDE_FILES, OPEN_ALONE, colours_first
 
 Box = tuple[int, int, int, int]
@@ -29,6 +31,7 @@ Scale = tuple[float, float]
 CACHE_BYTES = 320 << 20  # GDAL's default, a twentieth of the machine's memory, would grow with the machine
 TILE_CACHE_BYTES = 96 << 20  # Tiles need only last from one row of windows to the next.
 MOST_BANDS = 16
+_BUSY_CORES = 3  # Counting and writing keep these. GDAL decodes on any others.
 CHUNK_PIXELS = 8_000_000  # of the file, held at once while shrinking
 # Shadows and glints reach black, white or the nodata value too, but not over a whole square of this side.
 NODATA_SIDE, MARGIN_SIDE = 5, 15
@@ -40,9 +43,15 @@ class Mosaic:
     """An open raster, which threads may share. `uploaded` allows a GeoTIFF's own bytes and nothing else."""
 
     def __init__(
-        self, path: Path, *, white_level: float | None = None, uploaded: bool = False, threads: int = 1
+        self,
+        path: Path,
+        *,
+        white_level: float | None = None,
+        uploaded: bool = False,
+        threads: int | None = None,
     ) -> None:
         self.path = path
+        threads = threads or max(1, usable_cores() - _BUSY_CORES)
         self._lock = threading.Lock()
         self._options = {"GDAL_ERROR_ON_LIBJPEG_WARNING": "YES", **(NO_SIDE_FILES if uploaded else {})}
         path.stat()  # GDAL would also take a URL, and words a missing file poorly.
@@ -179,7 +188,8 @@ class Mosaic:
         window = Window(x0, y0, x1 - x0, y1 - y0)
         with self._lock, rasterio.Env(**self._options):
             try:
-                planes = self._raster.read(window=window)
+                with failing_on_corruption():
+                    planes = self._raster.read(window=window)
                 mask = self._raster.read_masks(1, window=window) if self._masked else None
             except RasterioIOError as error:
                 raise InvalidInput(

@@ -16,6 +16,7 @@ from rasterio.errors import NotGeoreferencedWarning
 from rasterio.io import DatasetReader, MemoryFile
 
 from cropglass.errors import TooLarge
+from cropglass.images.corruption import failing_on_corruption
 from cropglass.images.picture import Stored, check_size
 from cropglass.images.samples import is_transparency, to_eight_bits, white_level
 
@@ -33,7 +34,8 @@ warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # A plain T
 def open_tiff(data: bytes) -> Iterator[DatasetReader]:
     """Read the header alone."""
     with (
-        rasterio.Env(**NO_SIDE_FILES, GDAL_ERROR_ON_LIBJPEG_WARNING="YES"),
+        rasterio.Env(**NO_SIDE_FILES),
+        failing_on_corruption(),
         MemoryFile(bytes(data)) as file,
         file.open(**OPEN_ALONE) as raster,
     ):
