@@ -3,6 +3,7 @@ import pytest
 
 from cropglass.diagnosis.config import Calibration
 from cropglass.diagnosis.facts import region_facts, scene_facts
+from cropglass.diagnosis.photo import GREY
 from cropglass.diagnosis.sighting import Sighting
 from cropglass.diagnosis.verdict import Judge
 from cropglass.errors import InvalidInput
@@ -65,6 +66,9 @@ def sure(label):
         ([sure("tomato blight")], {"novelty": 2.5}, "uncertain", "another crop"),
         ([sure("tomato blight")], {"scene": 4}, "no_plant", "does not seem"),
         ([sure("tomato blight")], {"flaw": "Blurred."}, "poor_photo", "Blurred."),
+        ([sure("tomato blight")], {"flaw": "Blurred.", "scene": 9.0}, "poor_photo", "Blurred."),
+        ([sure("tomato blight")], {"flaw": GREY}, "poor_photo", "grey"),
+        ([sure("tomato blight")], {"flaw": GREY, "scene": 9.0}, "no_plant", "plant"),
     ],
 )
 def test_status(leaves, seen, status, reason):

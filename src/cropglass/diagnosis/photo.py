@@ -9,6 +9,7 @@ from torch import Tensor
 from cropglass.images import Picture, read_picture
 
 SMALLEST_SIDE = 64
+GREY = "The photo is grey, and colour is a symptom. Send it in colour."
 _DARKEST = 45
 _GREYEST = 4
 _BLURRIEST = 0.007  # Typical of a Gaussian blur whose sigma is 0.5% of the photo's side.
@@ -50,5 +51,5 @@ def flaw(width: int, height: int, light: float, focus: float, colour: float) -> 
     if focus < _BLURRIEST:
         return "The photo is blurred. Hold the camera still and focus on the leaf."
     if colour < _GREYEST:
-        return "The photo is grey, and colour is a symptom. Send it in colour."
+        return GREY
     return None

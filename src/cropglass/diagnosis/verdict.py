@@ -9,6 +9,7 @@ from cropglass.diagnosis.conditions import is_healthy, plain_name
 from cropglass.diagnosis.config import Calibration
 from cropglass.diagnosis.leaves import Leaves, choose_leaves
 from cropglass.diagnosis.lesions import Lesions, measure
+from cropglass.diagnosis.photo import GREY
 from cropglass.diagnosis.sighting import Sighting
 from cropglass.errors import InvalidInput
 from cropglass_client.schemas import Alternative, Condition, DiagnoseOptions, Status
@@ -65,7 +66,11 @@ class Judge:
     def judge(self, sighting: Sighting, options: DiagnoseOptions) -> Verdict:
         """The status rests on every leaf, whichever of them `min_score` lets through."""
         allowed = self.labels_of(options.crop)
-        if not sighting.flaw and _exceeds(sighting.plantlessness, self.calibration.plantlessness):
+        legible = sighting.flaw in (
+            None,
+            GREY,
+        )  # Darkness and blur hide a leaf, but a grey one is still plain.
+        if legible and _exceeds(sighting.plantlessness, self.calibration.plantlessness):
             return Verdict("no_plant", "The photo does not seem to show a plant's leaves.", [])
         leaves = choose_leaves(sighting, self.calibration, allowed)
         least = DEFAULT_MIN_SCORE if options.min_score is None else options.min_score
