@@ -55,11 +55,18 @@ def test_blocks_and_the_outside_make_the_total(plain):
     assert 0 < plain.outside < plain.count / 4
 
 
-def test_another_crops_model_is_refused(data, bundled, count, save):
+@pytest.mark.parametrize("model", ["maize", "trees", "pineapple-sim"])
+def test_another_crops_model_is_refused(model, data, bundled, count, save):
     with rasterio.open(data / "oil-palm" / "mosaic.tif") as file:
-        mosaic = save(file.read(window=Window(3800, 1400, 900, 900)))
+        window = Window(3800, 1400, 900, 900)
+        place = (
+            {"crs": file.crs, "transform": file.transform @ Affine.translation(3800, 1400)}
+            if model != "pineapple-sim"
+            else {}
+        )
+        mosaic = save(file.read(window=window), **place)
     with pytest.raises(InvalidInput, match="looks nothing like"):
-        count(mosaic, local_engine(bundled("pineapple-sim"), pixels=0))
+        count(mosaic, local_engine(bundled(model), pixels=0))
 
 
 @pytest.mark.parametrize(("window", "shift"), [(384, 0), (2048, 0), (1152, 320), (1152, 45)])
