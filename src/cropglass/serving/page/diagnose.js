@@ -30,7 +30,9 @@ const conditions = () => cards.find(({ name }) => name === fields.model.value)?.
 function offerCrops() {
   const crops = [...new Set(conditions().map(({ crop }) => crop))].sort();
   offer(fields.crop, [["", "Any"], ...crops.map((crop) => [crop, crop])]);
-  form.querySelector("[data-about]").textContent = crops.length ? `It knows ${crops.join(", ")}.` : "";
+  const diseases = conditions().filter(({ condition }) => !condition.split(" ").includes("healthy"));
+  const checked = crops.filter((crop) => diseases.some((disease) => disease.crop === crop));
+  form.querySelector("[data-about]").textContent = checked.length ? `It knows diseases of ${checked.join(", ")}.` : "";
 }
 
 const diagnose = reporting(section, async () => {
