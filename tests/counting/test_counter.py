@@ -147,14 +147,14 @@ def test_an_enlargement_past_the_limit_is_refused_before_it_is_made(counter, dra
     assert isinstance(count(counter, draw(0)[0], gsd_cm=1e6, force=True), TooLarge)
 
 
-@pytest.mark.parametrize("size", [(200, 120), (512, 300), (1100, 530)])
+@pytest.mark.parametrize("size", [(200, 120), (512, 300), (1100, 120), (1100, 530)])
 def test_a_gpus_fixed_windows_give_the_count_of_one_that_fits(counter, draw, monkeypatch, size):
     image, _ = draw(105, *size)
     fitted = count(counter, image)
     for name, value in {"_fixed": True, "_side": 512, "_batch": 4}.items():
         monkeypatch.setattr(counter._scanner, name, value)
     fixed = count(counter, image)
-    assert fixed.count == pytest.approx(fitted.count, rel=5e-3)
+    assert fixed.count == pytest.approx(fitted.count, rel=1e-3)
     assert (len(fixed.peaks), fixed.density.rows) == (len(fitted.peaks), fitted.density.rows)
 
 

@@ -11,8 +11,6 @@ from cropglass.counting.design import Design
 from cropglass.weights import load_weights
 
 _MEAN, _DEVIATION = 0.45, 0.225
-NEUTRAL_LEVEL = round(255 * _MEAN)
-"""The grey that a network sees as zero, so that padding with it is nearly the same as none."""
 _EMPTY_LOGIT = -4.0
 
 

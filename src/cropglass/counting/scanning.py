@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from cropglass.counting.design import CORE, PATCH, Design
-from cropglass.counting.networks import NEUTRAL_LEVEL
 from cropglass.counting.probe import Probe
 from cropglass.runtime import accelerate, eager
 
@@ -37,10 +36,10 @@ class Span(NamedTuple):
 
 
 def plan_spans(length: int, side: int, halo: int, *, fixed: bool) -> list[Span]:
-    """Cover an axis with the fewest windows of at most `side` pixels or, if `fixed`, exactly that many."""
+    """Cover an axis with the fewest windows of at most `side` pixels or, if `fixed`, as many as fit."""
     patches, most, halo = length // PATCH, side // PATCH, halo // PATCH
     count = 1 if patches <= most else math.ceil((patches - 2 * halo) / (most - 2 * halo))
-    size = most if fixed else math.ceil((patches + 2 * halo * (count - 1)) / count)
+    size = min(most, patches) if fixed else math.ceil((patches + 2 * halo * (count - 1)) / count)
     starts = [(patches - size) * index // max(count - 1, 1) for index in range(count)]
     seams = [0, *((first + size + second) // 2 for first, second in itertools.pairwise(starts)), patches]
     return [
@@ -50,7 +49,10 @@ def plan_spans(length: int, side: int, halo: int, *, fixed: bool) -> list[Span]:
 
 
 class Scanner:
-    """A GPU gets windows of one size, whose graphs are captured once. A CPU gets windows that fit."""
+    """A GPU gets windows of one size, whose graphs are captured once. A CPU gets windows that fit.
+
+    A smaller image keeps its own size on both: padding it would change what the network sees at its edges.
+    """
 
     def __init__(
         self, probe: Probe, design: Design, device: torch.device, *, cache_key: str | None, windows: int = 0
@@ -82,9 +84,6 @@ class Scanner:
         height, width = pixels.shape[2:]
         if height % PATCH or width % PATCH:
             pixels = F.pad(pixels, (0, -width % PATCH, 0, -height % PATCH))
-        if self._fixed and min(pixels.shape[2:]) < TILE:
-            below, right = (max(0, TILE - length) for length in pixels.shape[2:])
-            pixels = F.pad(pixels, (0, right, 0, below), value=NEUTRAL_LEVEL)
         density, scores, quality = self._stitch(pixels)
 
         quality = quality.masked_fill(quality[:, 1:] < 0, math.nan)

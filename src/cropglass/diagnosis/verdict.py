@@ -66,10 +66,7 @@ class Judge:
     def judge(self, sighting: Sighting, options: DiagnoseOptions) -> Verdict:
         """The status rests on every leaf, whichever of them `min_score` lets through."""
         allowed = self.labels_of(options.crop)
-        legible = sighting.flaw in (
-            None,
-            GREY,
-        )  # Darkness and blur hide a leaf, but a grey one is still plain.
+        legible = sighting.flaw in (None, GREY)  # Darkness and blur can hide a leaf. Greyness cannot.
         if legible and _exceeds(sighting.plantlessness, self.calibration.plantlessness):
             return Verdict("no_plant", "The photo does not seem to show a plant's leaves.", [])
         leaves = choose_leaves(sighting, self.calibration, allowed)
