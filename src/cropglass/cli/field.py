@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cropglass.review.suffixes import RASTER_SUFFIXES, TIFF_SUFFIXES
+from cropglass.images.formats import RASTER_SUFFIXES, TIFF_SUFFIXES
 
 if TYPE_CHECKING:
     from cropglass.store import StoredModel

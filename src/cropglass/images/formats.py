@@ -11,8 +11,12 @@ from cropglass.images.jpeg import read_header
 from cropglass.images.photo import decode_photo, open_photo
 from cropglass.images.picture import MAX_PIXELS, Picture, Stored
 
-SUFFIXES = frozenset({".heic", ".heif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
+TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
+"""A mosaic or a plain image: the content tells."""
+SUFFIXES = TIFF_SUFFIXES | {".heic", ".heif", ".jfif", ".jpeg", ".jpg", ".png", ".webp"}
 """Endings that mark a file in a folder as an image. Compare them in lower case."""
+RASTER_SUFFIXES = frozenset({".ecw", ".gpkg", ".img", ".jp2", ".sid", ".vrt"})
+"""A mosaic whatever its size, since `decode` knows none of these."""
 
 _SIGNATURES = re.compile(
     rb"(?P<JPEG>\xff\xd8\xff)"

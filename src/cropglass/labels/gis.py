@@ -18,6 +18,7 @@ from cropglass.atomic import replacing
 from cropglass.errors import InvalidInput
 from cropglass.field import layers as vector
 from cropglass.field.mosaic import Mosaic
+from cropglass.images.formats import TIFF_SUFFIXES
 from cropglass.labels.archive import cache_folder
 from cropglass.labels.chips import Window, encode_chip, even_windows
 from cropglass.labels.dataset import Sample, Split
@@ -109,7 +110,7 @@ def _labelled_areas(candidates: list[_Shapes], plants: _Shapes) -> _Shapes:
 
 
 def _mosaic_under(areas: _Shapes, folder: Folder) -> Path:
-    rasters = [image for image in folder.images if image.suffix.lower() in {".tif", ".tiff"}]
+    rasters = [image for image in folder.images if image.suffix.lower() in TIFF_SUFFIXES]
     near = [image for image in rasters if image.is_relative_to(areas.file.parent)] or rasters
     found = [path for path in near if _lies_under(path, areas)]
     if not found:

@@ -12,10 +12,10 @@ from cropglass.counting.splitting import split_samples
 from cropglass.errors import InvalidInput
 from cropglass.field.ground import Ground
 from cropglass.images import decode_rgb
+from cropglass.images.formats import TIFF_SUFFIXES
 from cropglass.labels import Dataset, Sample, digest
 from cropglass.labels.faults import reading
 from cropglass.labels.store import LabelStore, StoredLabel, pixel_id
-from cropglass.review.suffixes import TIFF_SUFFIXES
 
 _OVERLAP = 0.02
 """The share of a tile that may lie on held-out ground, which lets neighbours touch."""

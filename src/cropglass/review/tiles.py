@@ -14,10 +14,10 @@ from cropglass.errors import InvalidInput
 from cropglass.field.ground import Ground
 from cropglass.field.mosaic import Mosaic
 from cropglass.images import MAX_PIXELS, Picture, decode, decode_rgb
+from cropglass.images.formats import RASTER_SUFFIXES, TIFF_SUFFIXES
 from cropglass.images.picture import Stored
 from cropglass.labels.chips import Window, encode_chip, even_windows
 from cropglass.labels.faults import reading
-from cropglass.review.suffixes import RASTER_SUFFIXES, TIFF_SUFFIXES
 
 TILE_SIZE = 512
 _WHOLE = 4
