@@ -62,7 +62,8 @@ class Scanner:
         self._fixed = cache_key is not None and device.type == "cuda"
         self._side = TILE if self._fixed or design.network == "paper" else CORE + 2 * design.halo
         # Small windows have many seams, and the deeper networks see far enough to notice them.
-        self._halo = design.halo + PATCH * (self._side == TILE and design.network not in ("swift", "lean"))
+        notices_seams = self._side == TILE and design.network not in ("swift", "lean")
+        self._halo = design.halo + PATCH if notices_seams else design.halo
         batch = _GPU_BATCH if self._fixed else 1 if windows else _CPU_BATCH
         self._batch = 1 if cache_key is None or design.network == "paper" else batch
         if cache_key is None:
