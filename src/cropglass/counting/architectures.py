@@ -49,6 +49,8 @@ class Architecture:
     """Whether it gets a device's fast path. Converting a transformer for each new version would not pay."""
     eight_bits: bool = False
     """Whether a CPU runs it faster in eight bits."""
+    compute_bound: bool = False
+    """Whether arithmetic, more than memory, sets its pace, so that a CPU trains it faster in bf16."""
     pretrained: bool = False
     """Whether its encoder starts from ImageNet."""
 
@@ -73,7 +75,7 @@ ARCHITECTURES: dict[NetworkName, Architecture] = {
     "rapid": Architecture(Method(8e-3, muon=True), tile_halo=64, eight_bits=True),
     "lean": Architecture(Method(6e-3), tile_halo=64, eight_bits=True, pretrained=True),
     "deep": Architecture(Method(6e-3), eight_bits=True, pretrained=True),
-    "wide": Architecture(Method(1e-3), eight_bits=True, pretrained=True),
-    "paper": Architecture(_HOBBS_2021, cell=1, bulky=True),
+    "wide": Architecture(Method(1e-3), eight_bits=True, compute_bound=True, pretrained=True),
+    "paper": Architecture(_HOBBS_2021, cell=1, bulky=True, compute_bound=True),
     "few-shot": Architecture(Method(0.0), halo=32, tile_halo=32, bulky=True, converted=False),
 }

@@ -20,6 +20,7 @@ from cropglass.counting.training.distillation import Crops
 from cropglass.counting.training.examples import Example
 from cropglass.counting.training.muon import Muon
 from cropglass.counting.training.patches import PatchSampler
+from cropglass.counting.training.precision import mixed_precision
 from cropglass.counting.training.recipe import Recipe
 from cropglass.counting.training.targets import Targets, counting_loss
 from cropglass.errors import CropglassError
@@ -91,7 +92,7 @@ class _Learner:
             rate.fill_(share * self._top_rate * (shape if self._method.annealed else 1))
 
     def loss(self, network: nn.Module, images: Tensor, targets: Targets) -> Tensor:
-        return counting_loss(mixed_precision(network, images), targets, self._design)
+        return counting_loss(mixed_precision(network, images, self._design), targets, self._design)
 
     def step(self, images: Tensor, targets: Targets) -> None:
         self.network.zero_grad()
@@ -111,13 +112,6 @@ class _Learner:
     def state(self) -> dict:
         parts = {"network": self.network, "average": self.average, **self._optimisers}
         return {name: part.state_dict() for name, part in parts.items()}  # type: ignore[attr-defined]
-
-
-def mixed_precision(network: Callable[[Tensor], Any], images: Tensor) -> Any:
-    """Run a network in bf16 on a GPU that has it, and otherwise as it is."""
-    native = images.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
-    with torch.autocast("cuda", torch.bfloat16, enabled=native, cache_enabled=False):
-        return network(images)
 
 
 def captured(step: Callable[[], None]) -> Callable[[], None]:
