@@ -51,6 +51,12 @@ def thin(peaks: NDArray, distance: float) -> NDArray:
     return peaks[np.sort(order[np.delete(leaders, beaten)])]
 
 
+def balanced_threshold(scores: NDArray, plants: int) -> float:
+    """The score that as many peaks reach as there are plants, or 0 if the peaks are too few."""
+    ranked = np.sort(scores)[::-1]
+    return float(ranked[max(plants - 1, 0) : plants + 1].mean()) if len(ranked) > plants else 0.0
+
+
 def draw_density(peaks: NDArray, scores: NDArray, cell: int, sigma: float) -> NDArray:
     """Spread a mass of exactly 1 around each peak of a map of scores, on the cells that have a score."""
     reach = math.ceil(2.5 * sigma / cell)

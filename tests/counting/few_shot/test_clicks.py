@@ -116,3 +116,15 @@ def test_the_fast_network_is_kept_only_if_it_holds_on_the_clicks(steps, network,
     card = learn_from_clicks(Dataset(marked), "fruit", tmp_path, recipe=recipe, unlabelled=field).model.card
     assert card.config["design"]["network"] == network
     assert "was kept" in card.config["choice"] and card.config["calibration"]["errors"]
+
+
+def test_a_distilled_network_counts_its_points_even_from_one_marked_image(tmp_path):
+    marked = [fruit(tmp_path / "marked.png", 0, 256)]
+    field = [Sample(fruit(tmp_path / f"{seed}.png", seed, 256).image) for seed in (10, 11, 12)]
+    recipe = Recipe(minutes=0.01, steps=100, crop=64, scale=0.75)
+    model = learn_from_clicks(Dataset(marked), "fruit", tmp_path, recipe=recipe, unlabelled=field).model
+    unseen = fruit(tmp_path / "unseen.png", 99, 384)
+    result = count(model, unseen.image)
+    assert model.card.config["design"]["network"] == "lean"
+    assert model.card.metrics["val"]["plants"] == len(marked[0].points)
+    assert result.count == len(result.peaks) == pytest.approx(len(unseen.points), abs=2)

@@ -121,7 +121,7 @@ def finish(
     """Calibrate a network that has learnt these lessons, and write it as a bundled counter."""
     seen, held_out = lessons.train, lessons.validation
     net, calibration = calibrate(
-        network, plan.design, seen, held_out, (), device, _EFFORT, plan.recipe.most_zoom, lessons.known
+        network, plan.design, seen, held_out, (), device, _EFFORT, plan.recipe, lessons.known
     )
     card = Card(
         name=name,

@@ -106,10 +106,10 @@ def learn_from_clicks(
             raise InvalidInput(
                 "No plant was found in the unlabelled imagery.", "Give more of the same field."
             )
-    train, judges = _hold_out(marked, 2 if distils else 4)
+    train, judges = _hold_out(marked)
     design = Design.of(teacher.model.card)
     student = train_counter(
-        Dataset([*taught, *train, *judges], teacher.model.card.sources if distils else dataset.sources),
+        Dataset([*train, *judges], teacher.model.card.sources if distils else dataset.sources),
         name,
         folder,
         recipe=replace(
@@ -119,10 +119,11 @@ def learn_from_clicks(
             scale=recipe.scale or _STUDENT_SCALE * design.scale,
             match_px=design.match_radius / design.scale,
             encoder_share=_ENCODER_SHARE_DISTILLED if distils else _ENCODER_SHARE,
-            collages=True,
+            few_squares=True,
         ),
         device=torch.device(device),
         gsd_cm=teacher.model.card.gsd_cm,
+        taught=taught,
         progress=lambda done: progress(share + (1 - share) * done),
     )
     held_out = score_samples(Counter(student, device, tuned=False), judges)
@@ -135,8 +136,9 @@ def _affords_network(marked: Sequence[Sample], recipe: Recipe) -> bool:
     return enough and recipe.network is None
 
 
-def _hold_out(marked: Sequence[Sample], one_in: int) -> tuple[list[Sample], list[Sample]]:
+def _hold_out(marked: Sequence[Sample]) -> tuple[list[Sample], list[Sample]]:
     """Deal images from the fullest, so that those held out show plants and are as full as the rest."""
+    one_in = 4 if sum(len(sample.centres) for sample in marked) >= _CLICKS_FOR_FAST else 2
     ranked = sorted(marked, key=lambda sample: -len(sample.centres))
     held = ranked[int(len(ranked) > 1 and bool(ranked[1].centres)) :: one_in]
     train = [replace(sample, split="train") for sample in marked if sample not in held]

@@ -34,7 +34,7 @@ from cropglass.counting.model.few_shot import (
     Reader,
     Sketch,
 )
-from cropglass.counting.peaks import find_peaks, thin
+from cropglass.counting.peaks import balanced_threshold, find_peaks, thin
 from cropglass.counting.scanning import Span, plan_spans
 from cropglass.counting.training.examples import Example
 from cropglass.runtime import Device
@@ -226,6 +226,5 @@ def _added(sums: list[ridge.Sums], others: list[ridge.Sums], sign: int = 1) -> l
 
 def _threshold(found: Sequence[Found], clicks: int) -> float:
     """The score at which held-out squares have as many peaks as clicks."""
-    scores = np.sort(np.concatenate([one.peaks[:, 2] for one in found]))[::-1]
-    balanced = scores[clicks - 1 : clicks + 1].mean() if len(scores) > clicks else _LOWEST_PEAK
+    balanced = balanced_threshold(np.concatenate([one.peaks[:, 2] for one in found]), clicks)
     return round(float(np.clip(balanced, *_THRESHOLDS)), 3)

@@ -1,6 +1,6 @@
 """Pass what one counter has learnt on to another, as points or as maps."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -12,11 +12,15 @@ from torch import Tensor, nn
 from cropglass.counting.counter import Counter
 from cropglass.counting.design import Design
 from cropglass.counting.evaluation import count_sample
-from cropglass.counting.training.patches import PatchSampler
+from cropglass.counting.training.examples import Example
+from cropglass.counting.training.patches import PatchSampler, shares_of
 from cropglass.counting.training.targets import Targets
 from cropglass.labels import Sample
 
 _TEACHER_SHARE = 0.5
+_LABELLED_SHARE = 3 / 8
+"""Of the crops, at the least, however much more imagery a teacher has marked."""
+_UNSEEN_ONE_IN = 5
 _POOL = 64
 """Batches that are shuffled together."""
 
@@ -31,6 +35,17 @@ def label_with(teacher: Counter, samples: Iterable[Sample]) -> list[Sample]:
             found = found[KDTree(sample.centres).query(found)[0] > radius]
         labelled.append(replace(sample, points=(*sample.points, *map(tuple, found.tolist()))))
     return labelled
+
+
+def join_taught(
+    labelled: Sequence[Example], taught: Sequence[Example]
+) -> tuple[list[Example], list[Example]]:
+    """Give all that a student learns from, and the part of a teacher's images that it is to be matched on."""
+    unseen = list(taught[1::_UNSEEN_ONE_IN])
+    seen = [example for example in taught if example not in unseen]
+    share = float(shares_of([*labelled, *seen])[: len(labelled)].sum())
+    weight = max(1.0, _LABELLED_SHARE * (1 - share) / ((1 - _LABELLED_SHARE) * share)) if share else 1.0
+    return [*(replace(example, weight=weight) for example in labelled), *seen], unseen
 
 
 class Crops(Protocol):

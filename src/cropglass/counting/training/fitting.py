@@ -146,7 +146,7 @@ def fit(
     on_gpu = device.type == "cuda"
     batch, side = recipe.batch or (32 if on_gpu else 8), recipe.crop or (192 if on_gpu else 160)
     learner = _Learner(network, design, recipe, device)
-    sampler = CollageSampler if recipe.collages else PatchSampler
+    sampler = CollageSampler if recipe.few_squares else PatchSampler
     crops = sampler(train, design, side, device, recipe.most_zoom)
     torch.manual_seed(recipe.seed)
     held_out = PatchSampler(validation, design, side, device) if validation else crops

@@ -31,8 +31,8 @@ class Recipe:
     learning_rate: float | None = None
     encoder_share: float = 1.0
     """Of the learning rate, for an encoder that starts from ImageNet. Few labels would undo what it knows."""
-    collages: bool = False
-    """Whether each crop may join two images, for labels that are a few small squares."""
+    few_squares: bool = False
+    """Whether the labels are a few small squares. Crops are then collages, and the count is of peaks."""
     keeps_statistics: bool = False
     """Whether batch normalisation stays as it was learnt, for a light touch to a finished network."""
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cropglass.counting.design import Design
 from cropglass.counting.judging.calibration import COVERAGE, ErrorModel
-from cropglass.counting.peaks import count_matches, find_peaks, thin
+from cropglass.counting.peaks import balanced_threshold, count_matches, find_peaks, thin
 from cropglass.counting.scanning import Maps
 from cropglass.counting.training.examples import Example
 
@@ -23,6 +23,10 @@ _NEARLY = 1.1
 """Points that are also the count are worth this many times the density's error."""
 _LEAST_SHARED_ERROR = 0.005
 _NORMAL_QUANTILE = 1.645
+_USUAL_THRESHOLD, _USUAL_WORTH = 0.16, 150
+"""Of a network that learnt from a few squares, and the held-out plants that tell as much. From validation."""
+_BALANCED_THRESHOLDS = 0.08, 0.75
+_BALANCED_DISTANCE = 1.5
 
 
 class Rule(NamedTuple):
@@ -90,6 +94,18 @@ class Tally:
         shortfall = float((self._labelled - self._given).sum() / max(self._labelled.sum(), 1))
         errors = fit_errors(counts * (1 - shortfall), self._given)
         return errors and errors.model_copy(update={"shortfall": shortfall})
+
+
+def balanced_rule(maps: Sequence[Maps], examples: Sequence[Example], design: Design) -> Rule:
+    """Count by peaks, as many as these unseen images hold plants: the rule for a network with few labels.
+
+    It knows its own squares by heart and is less sure of other plants, so its density falls short of them.
+    """
+    distance, plants = round(design.sigma * _BALANCED_DISTANCE, 1), sum(len(one.points) for one in examples)
+    peaks = [thin(find_peaks(one.scores, _THRESHOLDS[0], design.cell)[0], distance) for one in maps]
+    balanced = np.clip(balanced_threshold(np.concatenate(peaks)[:, 2], plants), *_BALANCED_THRESHOLDS)
+    threshold = _USUAL_THRESHOLD * (balanced / _USUAL_THRESHOLD) ** (plants / (plants + _USUAL_WORTH))
+    return Rule(distance, round(float(threshold), 3), counts_peaks=True, gain=1.0)
 
 
 def fit_errors(predicted: NDArray, labelled: NDArray) -> ErrorModel | None:

@@ -20,7 +20,8 @@ from cropglass.counting.scanning import Maps, Scanner
 from cropglass.counting.training.examples import Example
 from cropglass.counting.training.familiarity import learn_familiarity
 from cropglass.counting.training.photometry import blur
-from cropglass.counting.training.tally import LEAST_IMAGES, Tally
+from cropglass.counting.training.recipe import Recipe
+from cropglass.counting.training.tally import LEAST_IMAGES, Tally, balanced_rule
 
 _FLOORS = (0.004, 0.01, 0.02, 0.04)
 _MOST_BELOW_FLOOR = 0.025
@@ -44,17 +45,18 @@ def calibrate(
     foreign: Sequence[Example],
     device: torch.device,
     steps: int,
-    most_zoom: float | None = None,
+    recipe: Recipe,
     known: Sequence[torch.Tensor] | None = None,
 ) -> tuple[CalibratedNet, Calibration]:
     """Wrap a network for serving, with an effort in keeping with the `steps` that it was trained for.
 
-    With too few validation images for an interval, training images help to set the gain and thresholds.
+    With too few validation images for an interval, training images help to set the gain and thresholds,
+    unless they are a few squares, which the network knows by heart.
     """
     net = CalibratedNet(network, design).to(device).eval()
     torch.manual_seed(0)
     assert net.scenes
-    most_zoom = max(most_zoom or design.architecture.method.most_zoom, _LEAST_ZOOM)
+    most_zoom = max(recipe.most_zoom or design.architecture.method.most_zoom, _LEAST_ZOOM)
     learn_familiarity(net.scenes, train, foreign, known, design.scale, most_zoom, min(6 + steps // 15, 150))
     scanner = Scanner.plain(net, design, device)
     enough = len(validation) >= LEAST_IMAGES
@@ -64,9 +66,11 @@ def calibrate(
     net.floor = _highest_floor(maps, design)
     least = net.floor * design.kernel_peak
     maps = [found._replace(density=found.density * (found.density > least)) for found in maps]
-    tally = Tally(maps, examples, design)
-    rule = tally.choose()
-    errors = tally.errors() if enough else None
+    if recipe.few_squares:
+        rule, errors = balanced_rule(maps[: len(validation)], validation, design), None
+    else:
+        tally = Tally(maps, examples, design)
+        rule, errors = tally.choose(), tally.errors() if enough else None
     if errors:
         # Validation may cover one area, and so miss how areas differ. The training images bound that below.
         areas = [example.scaled(design.scale) for example in _spread(train, min(9 + steps // 20, 60))]

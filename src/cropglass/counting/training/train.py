@@ -13,6 +13,7 @@ from cropglass.counting.judging.calibration import Calibration
 from cropglass.counting.model.calibrated import CalibratedNet
 from cropglass.counting.model.interface import Network
 from cropglass.counting.model.networks import build_network, transfer
+from cropglass.counting.training.distillation import join_taught
 from cropglass.counting.training.eight_bits import eight_bit_ranges
 from cropglass.counting.training.examples import Example, choose_design, load_examples, load_foreign
 from cropglass.counting.training.fitting import fit
@@ -20,7 +21,7 @@ from cropglass.counting.training.recipe import Recipe
 from cropglass.counting.training.splitting import split_samples
 from cropglass.counting.training.thresholds import calibrate
 from cropglass.errors import InvalidInput
-from cropglass.labels import Dataset, record_images
+from cropglass.labels import Dataset, Sample, record_images
 from cropglass.store import CARD, WEIGHTS, StoredModel
 from cropglass.weights import save_weights
 from cropglass.wording import plural
@@ -40,6 +41,7 @@ def train_counter(
     device: torch.device = _CPU,
     gsd_cm: float | None = None,
     foreign: Sequence[Dataset] = (),
+    taught: Sequence[Sample] = (),
     data: Path | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> StoredModel:
@@ -48,11 +50,14 @@ def train_counter(
     An interrupted run resumes when called again with the same folder, labels and recipe.
     `gsd_cm` is the resolution of images that state none; `data`, the labels' path, is noted on the card.
     `foreign` images, whose labels are ignored, show what the counter should refuse.
+    `taught` images, which another counter marked, are learnt beside the labels and judge nothing.
     """
-    train, validation = split_samples(dataset)
+    train, validation = split_samples(Dataset([*dataset.samples, *taught]))
+    train = [sample for sample in train if sample not in taught]
     recipe = _inherit(recipe, start_from)
-    examples, gsd_cm = load_examples([*train, *validation], recipe.bands or 3, gsd_cm)
-    seen, held_out = examples[: len(train)], examples[len(train) :]
+    examples, gsd_cm = load_examples([*train, *taught, *validation], recipe.bands or 3, gsd_cm)
+    held_out = examples[len(train) + len(taught) :]
+    seen, matched = join_taught(examples[: len(train)], examples[len(train) : len(train) + len(taught)])
     strangers = [example for others in foreign for example in load_foreign(others)]
     design = choose_design(seen, recipe)
     if start_from and start_from.card.name == name and recipe.scale is None:
@@ -70,15 +75,13 @@ def train_counter(
     if start_from:
         transfer(network_of(start_from).state_dict(), network)
     folder.mkdir(parents=True, exist_ok=True)
-    run = repr((train, validation, recipe, design, start_from and start_from.folder))
+    run = repr((train, taught, validation, recipe, design, start_from and start_from.folder))
     checkpoint = folder / f"{hashlib.sha256(run.encode()).hexdigest()[:16]}.checkpoint"
     # An annealed run ends on its best weights. Images that choose among checks may not also calibrate.
     choosing = [] if design.architecture.method.annealed else held_out[::3]
-    held_out = [example for example in held_out if example not in choosing]
+    held_out = [example for example in held_out if example not in choosing] + matched
     spent = fit(network, seen, choosing, design, recipe, device, checkpoint, progress or (lambda _: None))
-    net, calibration = calibrate(
-        network, design, seen, held_out, strangers, device, spent.steps, recipe.most_zoom
-    )
+    net, calibration = calibrate(network, design, seen, held_out, strangers, device, spent.steps, recipe)
 
     plants = sum(len(example.points) for example in seen)
     card = Card(
@@ -97,7 +100,7 @@ def train_counter(
                 "from": start_from and f"{start_from.card.name} version {start_from.card.version}",
             },
             "data": data and str(data),
-            **record_images(train, validation, start_from.card if start_from else None),
+            **record_images([*train, *taught], validation, start_from.card if start_from else None),
         },
     )
     model = write_counter(card, net, design, calibration, seen, held_out, folder)
