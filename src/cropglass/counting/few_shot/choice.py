@@ -34,6 +34,8 @@ _MOST_UNLABELLED = 400
 _STUDENT_SCALE = 0.7
 """Of the teacher's. The fast network tells plants apart at about 24 pixels."""
 _ENCODER_SHARE, _ENCODER_SHARE_DISTILLED = 0.03, 0.1
+_MOST_ZOOM = 1.9
+"""A few squares lack the field's smallest and largest plants. Unlabelled imagery shows them."""
 
 
 def wants_few_shot(samples: Iterable[Sample], recipe: Recipe) -> bool:
@@ -119,6 +121,7 @@ def learn_from_clicks(
             scale=recipe.scale or _STUDENT_SCALE * design.scale,
             match_px=design.match_radius / design.scale,
             encoder_share=_ENCODER_SHARE_DISTILLED if distils else _ENCODER_SHARE,
+            most_zoom=recipe.most_zoom or (None if distils else _MOST_ZOOM),
             few_squares=True,
         ),
         device=torch.device(device),
