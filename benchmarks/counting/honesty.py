@@ -8,31 +8,26 @@ import json
 import math
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
-import torch
 import typer
 
-from cropglass.counting.bundled.making import gather
 from cropglass.counting.bundled.plans import PLANS
+from cropglass.counting.bundled.rejudging import rejudge
 from cropglass.counting.counter import Counter
 from cropglass.counting.few_shot.prior.crops import FOLDS
-from cropglass.counting.model.calibrated import CalibratedNet
-from cropglass.counting.training.familiarity import learn_familiarity
 from cropglass.counting.training.splitting import split_samples
 from cropglass.images import read_picture
 from cropglass.labels import Sample, read_dataset
 from cropglass.runtime import device_name
 from cropglass.store import BUNDLED, StoredModel
-from cropglass.weights import save_weights
 from cropglass_client.schemas import CountOptions, CountResult
 
 COUNTERS = ["maize", "seedlings", "oil-palm", "trees", "pineapple-sim"]
 _MANIFESTS = Path("datasets")
 _FAR_OFF = 0.2
-_JUDGE_BATCHES = 40
+_JUDGE_EFFORT = 510
 Sets = dict[str, list[Sample]]
 
 
@@ -60,21 +55,10 @@ def pairing(counter: Counter, samples: Sequence[Sample], *, stated: bool) -> dic
     }
 
 
-@torch.no_grad()
 def rejudged(model: StoredModel, without: Sequence[str]) -> Counter:
     """The counter with a judge that knows nothing of these sets or sites."""
-    counter, plan = Counter(model, "cpu", tuned=False), PLANS[model.card.name]
-    plain = tuple(replace(part, gaps=False, crowded=0) for part in plan.parts)
-    lessons = gather(replace(plan, parts=plain), _MANIFESTS, counter, without)
-    net = CalibratedNet.load(model.weights, plan.design)
-    assert net.scenes
-    torch.manual_seed(0)
-    zoom = plan.recipe.most_zoom or plan.design.architecture.method.most_zoom
-    learn_familiarity(net.scenes, lessons.train, (), lessons.known, plan.design.scale, zoom, _JUDGE_BATCHES)
     with tempfile.TemporaryDirectory() as folder:
-        stored = StoredModel(model.card, Path(folder))
-        save_weights(net.state_dict(), stored.weights)
-        return Counter(stored, "cpu", tuned=False)
+        return Counter(rejudge(model, _MANIFESTS, Path(folder), without, _JUDGE_EFFORT), "cpu", tuned=False)
 
 
 def with_new_crops(model: StoredModel, sets: Sets) -> Iterator[tuple[Counter, Sets]]:

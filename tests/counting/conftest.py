@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw
 from cropglass.counting.counter import Counter
 from cropglass.counting.training.recipe import Recipe
 from cropglass.counting.training.train import train_counter
+from cropglass.images import Picture
 from cropglass.labels import Dataset, Sample
 
 
@@ -48,3 +49,17 @@ def discs(drawn_dataset, tmp_path_factory):
 @pytest.fixture(scope="session")
 def counter(discs):
     return Counter(discs, torch.device("cpu"), tuned=False)
+
+
+def _turned(path, degrees):
+    image = Image.open(path).convert("RGB").rotate(degrees, Image.BICUBIC)
+    side = int(min(image.size) / 2**0.5)
+    left, top = ((length - side) // 2 for length in image.size)
+    pixels = np.array(image.crop((left, top, left + side, top + side)))
+    return Picture(torch.from_numpy(pixels).permute(2, 0, 1), side, side)
+
+
+@pytest.fixture(scope="session")
+def turned():
+    """Gives the middle of an image file, turned by some degrees."""
+    return _turned

@@ -201,6 +201,12 @@ def test_black_margins_do_not_make_a_plot_unfamiliar(plot):
     assert result.count == pytest.approx(count("maize", whole(plot)).count, rel=0.08)
 
 
+@pytest.mark.parametrize("degrees", [20, 45])
+def test_trays_that_lie_at_an_angle_are_counted(data, turned, degrees):
+    for sample in read_dataset(data / "crops" / "trays").split("train")[::4]:
+        assert count("seedlings", turned(sample.image, degrees)).count > 10
+
+
 def test_an_orchard_is_counted_with_an_interval_that_holds(data):
     metrics = evaluate_counter(bundled("trees"), read_dataset(data / "crops" / "citrus").split("test")[:1])
     assert (metrics["refused"], metrics["coverage"]) == (0, 1)

@@ -20,7 +20,7 @@ COUNT = "/v1/count/maize?force=true"
 
 def test_a_count_has_a_density_map_that_sums_to_it(server, picture):
     result = CountResult.model_validate(server.http.post(COUNT, content=picture(300, 200)).json())
-    assert (result.model, result.version, result.width, result.height) == ("maize", 2000, 300, 200)
+    assert (result.model, result.version, result.width, result.height) == ("maize", 3000, 300, 200)
     assert np.sum(result.density.to_list()) == pytest.approx(result.count, abs=0.01)
 
 

@@ -9,9 +9,10 @@ import typer
 from cropglass.counting.bundled.known import write_known_scenes
 from cropglass.counting.bundled.making import finish, gather, learn
 from cropglass.counting.bundled.plans import PLANS
+from cropglass.counting.bundled.rejudging import rejudge
 from cropglass.counting.counter import Counter
 from cropglass.counting.evaluation import evaluate_counter
-from cropglass.counting.training.train import network_of, write_card
+from cropglass.counting.training.train import write_card
 from cropglass.labels import read_dataset
 from cropglass.runtime import choose_device
 from cropglass.store import StoredModel
@@ -31,30 +32,35 @@ def counter(
     name: str,
     out: Path,
     start: Annotated[
-        Path, typer.Option("--from", help="A counter's folder. With another network, it teaches.")
-    ],
-    steps: Annotated[int | None, typer.Option(help="In place of the plan's. 0 only calibrates.")] = None,
+        Path | None, typer.Option("--from", help="A counter's folder. With another network, it teaches.")
+    ] = None,
+    steps: Annotated[int | None, typer.Option(min=1, help="In place of the plan's.")] = None,
     without: Annotated[list[str] | None, typer.Option(help="A set or a city to know nothing of.")] = None,
 ) -> None:
     """Learn and calibrate one counter. The one to start from also marks the plants that labels miss."""
     plan, device = PLANS[name], choose_device()
-    earlier = StoredModel.open(start)
-    lessons = gather(plan, _MANIFESTS, Counter(earlier, device), without or ())
-    network, training = network_of(earlier), earlier.card.config["training"]
-    recipe = plan.recipe if steps is None else replace(plan.recipe, steps=steps)
-    if recipe.steps:
-        out.mkdir(parents=True, exist_ok=True)
-        checkpoint = out / "run.checkpoint"
-        network, spent = learn(replace(plan, recipe=recipe), earlier, lessons, device, checkpoint)
-        checkpoint.unlink()
-        training = {
-            "steps": spent.steps,
-            "seconds": round(spent.seconds),
-            "seed": recipe.seed,
-            "device": device.type,
-            "from": f"{earlier.card.name} version {earlier.card.version}",
-        }
+    plan = replace(plan, recipe=replace(plan.recipe, steps=steps or plan.recipe.steps))
+    if not start and any(part.gaps or part.use == "rehearsed" for part in plan.parts):
+        raise typer.BadParameter(f"{name} learns from an earlier counter's answers.", param_hint="--from")
+    earlier = StoredModel.open(start) if start else None
+    lessons = gather(plan, _MANIFESTS, Counter(earlier, device) if earlier else None, without or ())
+    out.mkdir(parents=True, exist_ok=True)
+    network, spent = learn(plan, earlier, lessons, device, checkpoint := out / "run.checkpoint")
+    checkpoint.unlink()
+    training = {
+        "steps": spent.steps,
+        "seconds": round(spent.seconds),
+        "seed": plan.recipe.seed,
+        "device": device.type,
+        "from": earlier and f"{earlier.card.name} version {earlier.card.version}",
+    }
     finish(name, plan, network, lessons, training, out, device)
+
+
+@app.command()
+def judge(start: Path, out: Path) -> None:
+    """Copy a counter with a judge that is learnt anew, as after the known scenes change."""
+    rejudge(StoredModel.open(start), _MANIFESTS, out)
 
 
 @app.command()

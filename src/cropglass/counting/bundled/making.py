@@ -27,7 +27,7 @@ from cropglass.store import BUNDLED_STEP, StoredModel
 from cropglass.weights import load_weights
 from cropglass_client.schemas import Card, Source
 
-_EFFORT = 4000
+EFFORT = 4000
 """Calibration takes as much care as after this many steps."""
 _WAY_BACK = 0.75
 """Weights this far back to the earlier ones keep most of both skills (Wortsman et al. 2022)."""
@@ -45,7 +45,7 @@ class Lessons:
     sources: list[Source] = field(default_factory=list)
 
 
-def gather(plan: Plan, manifests: Path, marker: Counter, without: Sequence[str] = ()) -> Lessons:
+def gather(plan: Plan, manifests: Path, marker: Counter | None, without: Sequence[str] = ()) -> Lessons:
     """Each set keeps validation images of its own. Images and scenes named in `without` are left out."""
     unknown = {*without, *(Path(part.manifest).name for part in plan.parts)}
     known = [scenes for name, scenes in load_weights(KNOWN_SCENES).items() if name not in unknown]
@@ -59,7 +59,7 @@ def gather(plan: Plan, manifests: Path, marker: Counter, without: Sequence[str] 
         validation = [] if part.use == "familiar" else validation
         if not (samples := train + validation):
             continue
-        marked = label_with(marker, samples) if part.gaps else samples
+        marked = label_with(marker, samples) if marker and part.gaps else samples
         examples, gsd_cm = load_examples(marked, 3, None)
         ratio = coarseness(plan.gsd_cm, gsd_cm)
         examples = [
@@ -85,9 +85,9 @@ def gather(plan: Plan, manifests: Path, marker: Counter, without: Sequence[str] 
 
 
 def learn(
-    plan: Plan, earlier: StoredModel, lessons: Lessons, device: torch.device, checkpoint: Path
+    plan: Plan, earlier: StoredModel | None, lessons: Lessons, device: torch.device, checkpoint: Path
 ) -> tuple[Network, Progress]:
-    """Go on from the earlier counter or, if the plan has another network, let it teach that."""
+    """Go on from an earlier counter or from ImageNet. One with another network than the plan's teaches it."""
     design, recipe, uses = plan.design, plan.recipe, {part.manifest: part.use for part in plan.parts}
     labelled = [one for one in lessons.train + lessons.extra if uses[one.field] == "learnt"]
 
@@ -95,15 +95,17 @@ def learn(
         assert recipe.crop
         return PatchSampler(examples, design, recipe.crop, device, recipe.most_zoom)
 
-    network, teacher = network_of(earlier), network_of(earlier).to(device)
+    torch.manual_seed(recipe.seed)
+    network, teacher = build_network(design, pretrained=True), earlier and network_of(earlier).to(device)
     taught: Crops | None = None
-    if Design.of(earlier.card).network != design.network:
-        torch.manual_seed(recipe.seed)
-        network, taught = build_network(design, pretrained=True), Tutor(teacher, crops(labelled), design)
-    elif rehearsed := [one for one in lessons.train if uses[one.field] == "rehearsed"]:
-        taught = Rehearsal(teacher, crops(rehearsed), crops(labelled), design)
+    if earlier and teacher and Design.of(earlier.card).network != design.network:
+        taught = Tutor(teacher, crops(labelled), design)
+    elif teacher:
+        network.load_state_dict(teacher.state_dict())
+        if rehearsed := [one for one in lessons.train if uses[one.field] == "rehearsed"]:
+            taught = Rehearsal(teacher, crops(rehearsed), crops(labelled), design)
     spent = fit(network, labelled, [], design, recipe, device, checkpoint, lambda _: None, taught)
-    if isinstance(taught, Rehearsal):
+    if teacher and isinstance(taught, Rehearsal):
         for new, old in zip(network.parameters(), teacher.parameters(), strict=True):
             new.data.lerp_(old.data, _WAY_BACK)
     return network, spent
@@ -121,7 +123,7 @@ def finish(
     """Calibrate a network that has learnt these lessons, and write it as a bundled counter."""
     seen, held_out = lessons.train, lessons.validation
     net, calibration = calibrate(
-        network, plan.design, seen, held_out, (), device, _EFFORT, plan.recipe, lessons.known
+        network, plan.design, seen, held_out, (), device, EFFORT, plan.recipe, lessons.known
     )
     card = Card(
         name=name,

@@ -42,21 +42,21 @@ def _design(network: NetworkName, scale: float, sigma: float, match_radius: floa
 PLANS = {
     "maize": Plan(
         "Maize seedlings on bare soil, in RGB drone images.",
-        2,
+        3,
         (Part("maize", crowded=4),),
         _design("rapid", 1, 7.1, 18),
         Recipe(steps=40_000, batch=8, crop=128, most_zoom=1.3),
     ),
     "seedlings": Plan(
         "Seedlings from above: maize, a broadleaf crop in residue, and nursery trays.",
-        2,
+        3,
         (Part("crops/seedlings"), Part("maize", crowded=1), Part("crops/trays")),
         _design("deep", 1.25, 4.5, 12),
         Recipe(steps=5000, batch=8, crop=128, learning_rate=3e-3, most_zoom=1.8),
     ),
     "oil-palm": Plan(
         "Mature oil palms, in true-colour or false-colour drone imagery.",
-        1,
+        2,
         (Part("oil-palm", gaps=True), Part("crops/oil-palm-rgb")),
         _design("lean", 0.5, 5, 12),
         Recipe(steps=822, batch=8, crop=128, learning_rate=3e-3, most_zoom=1.6),
@@ -64,7 +64,7 @@ PLANS = {
     ),
     "trees": Plan(
         "Trees in towns and orchards, in RGB imagery from 10 to 60 cm.",
-        2,
+        3,
         (
             Part("trees", use="rehearsed"),
             Part("crops/city-trees", use="familiar"),

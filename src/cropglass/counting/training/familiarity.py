@@ -26,6 +26,7 @@ KNOWN_SCENES = Path(__file__).with_name("known_scenes.safetensors")
 _SIDES = (256, 256, 96)
 """Features change near an image's edge, which is all that a small one has."""
 _BATCH = 8
+_OBLIQUE_SHARE = 0.5
 _ANY_CAMERA = 1.5
 """Stronger than the variation in training: a hard image of the right crop earns a warning, not a refusal."""
 _OCTAVES = 1.6
@@ -69,7 +70,18 @@ def _crop(example: Example, scale: float, side: int) -> Tensor:
     size = [max(1, round(length / span * side / SHRINK)) for length in planes.shape[1:]]
     small = F.interpolate(planes[None], size, mode="bilinear", antialias=True)[0].numpy()
     filled = np.pad(small, [(0, 0), *((0, side // SHRINK - length) for length in size)], "symmetric")
-    return torch.from_numpy(filled).rot90(int(torch.randint(4, ())), (1, 2)) / 255
+    return _turn(torch.from_numpy(filled) / 255)
+
+
+def _turn(planes: Tensor) -> Tensor:
+    """Rows and streets run at any angle, whichever the training images show. Corners are mirrored in."""
+    quarters = 4 * float(torch.rand(()))
+    if torch.rand(()) >= _OBLIQUE_SHARE:
+        return planes.rot90(int(quarters), (1, 2))
+    cos, sin = math.cos(quarters * math.pi / 2), math.sin(quarters * math.pi / 2)
+    axes = torch.tensor([[[cos, sin, 0], [-sin, cos, 0]]])
+    grid = F.affine_grid(axes, [1, *planes.shape], align_corners=False)
+    return F.grid_sample(planes[None], grid, "bicubic", "reflection", align_corners=False)[0].clamp(0, 1)
 
 
 def learn_familiarity(

@@ -54,10 +54,7 @@ def calibrate(
     unless they are a few squares, which the network knows by heart.
     """
     net = CalibratedNet(network, design).to(device).eval()
-    torch.manual_seed(0)
-    assert net.scenes
-    most_zoom = max(recipe.most_zoom or design.architecture.method.most_zoom, _LEAST_ZOOM)
-    learn_familiarity(net.scenes, train, foreign, known, design.scale, most_zoom, min(6 + steps // 15, 150))
+    fit_judge(net, design, train, foreign, steps, recipe, known)
     scanner = Scanner.plain(net, design, device)
     enough = len(validation) >= LEAST_IMAGES
     examples = [e.scaled(design.scale) for e in (validation if enough else [*validation, *_spread(train)])]
@@ -79,10 +76,9 @@ def calibrate(
     net.gain.fill_(rule.gain)
 
     maps += [_scan(scanner, example.scaled(design.scale), device) for example in _spread(train)]
-    novelty, sharpness = np.nan_to_num([(_novelty(one, design), _sharpness(one)) for one in maps], nan=1.0).T
+    sharpness = np.nan_to_num([_sharpness(one) for one in maps], nan=1.0)
     net.usual_sharpness.fill_(np.median(sharpness))
     blurred_below = 0.9 * float(np.percentile(sharpness, 2) / np.median(sharpness))
-    unfamiliar_above = float(np.clip(1.15 * np.percentile(novelty, 90), 1.3, _SURELY_UNFAMILIAR))
     some = _spread(examples)
     counts = _counts([_scan(scanner, example, device) for example in some])
     grey_counts = _counts([_scan(scanner, _grey(example), device) for example in some])
@@ -95,7 +91,7 @@ def calibrate(
         peak_distance=rule.peak_distance,
         counts_peaks=rule.counts_peaks,
         errors=errors,
-        unfamiliar_above=unfamiliar_above,
+        unfamiliar_above=_novelty_limit(maps, design),
         clear_above=_least_clarity(maps, design),
         blurred_below=blurred_below,
         blur_errors=_blur_errors(scanner, some, counts, device, blurred_below),
@@ -105,6 +101,36 @@ def calibrate(
     )
     errors_by_scale = scale_errors(scanner, some, design, calibration, device)
     return net, calibration.model_copy(update={"scale_errors": errors_by_scale})
+
+
+def fit_judge(
+    net: CalibratedNet,
+    design: Design,
+    train: Sequence[Example],
+    foreign: Sequence[Example],
+    steps: int,
+    recipe: Recipe,
+    known: Sequence[torch.Tensor] | None,
+) -> None:
+    """Teach a net's judge of scenes the sizes that its network has learnt."""
+    torch.manual_seed(0)
+    assert net.scenes
+    most_zoom = max(recipe.most_zoom or design.architecture.method.most_zoom, _LEAST_ZOOM)
+    learn_familiarity(net.scenes, train, foreign, known, design.scale, most_zoom, min(6 + steps // 15, 150))
+
+
+def novelty_limit(
+    net: CalibratedNet, design: Design, train: Sequence[Example], validation: Sequence[Example]
+) -> float:
+    """Measure `Calibration.unfamiliar_above` alone."""
+    scanner = Scanner.plain(net, design, device := net.gain.device)
+    examples = (example.scaled(design.scale) for example in [*validation, *_spread(train)])
+    return _novelty_limit([_scan(scanner, example, device) for example in examples], design)
+
+
+def _novelty_limit(maps: Sequence[Maps], design: Design) -> float:
+    novelty = np.nan_to_num([_novelty(one, design) for one in maps], nan=1.0)
+    return float(np.clip(1.15 * np.percentile(novelty, 90), 1.3, _SURELY_UNFAMILIAR))
 
 
 def _spread(examples: Sequence[Example], most: int = _QUALITY_IMAGES) -> Sequence[Example]:
