@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict
 from cropglass_client.schemas import Card
 
 COVERAGE = 0.9
+USUAL = 1.3
+"""Up to here, novelty is that of any set's own imagery. A varied set stays familiar beyond it."""
 FOREIGN = 3.0
 """Up to here, novelty is a distance from the training set. Beyond, the imagery is of something else."""
 _UNFAMILIAR_FACTORS = 1.25, 2.5

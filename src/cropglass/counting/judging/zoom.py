@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cropglass.counting.design import Design
-from cropglass.counting.judging.calibration import Calibration
+from cropglass.counting.judging.calibration import USUAL, Calibration
 from cropglass.counting.judging.measures import Measures
 from cropglass.counting.peaks import typical_gap
 
@@ -48,8 +48,10 @@ def in_doubt(calibration: Calibration, measured: Measures, *, shrunk: bool = Fal
     """
     if not calibration.zooms:
         return measured.is_fainter_than(calibration.resizes_below)
-    doubtful = shrunk or calibration.is_unfamiliar(measured.novelty) or measured.hedges(calibration)
-    return doubtful and calibration.finds_scale
+    # Plants far too small to find leave what looks like a set's odder ground, such as a road or a clearing.
+    oddly_bare = measured.novelty > USUAL and not measured.shows_plants(calibration)
+    doubtful = oddly_bare or calibration.is_unfamiliar(measured.novelty) or measured.hedges(calibration)
+    return (shrunk or doubtful) and calibration.finds_scale
 
 
 def find_zoom(look: Callable[[float], Measures | None], calibration: Calibration) -> float | None:

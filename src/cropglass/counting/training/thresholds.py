@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from cropglass.counting.design import Design
-from cropglass.counting.judging.calibration import COVERAGE, Calibration
+from cropglass.counting.judging.calibration import COVERAGE, USUAL, Calibration
 from cropglass.counting.judging.measures import FAINT, Measures, allow_for_edges, weigh_peaks
 from cropglass.counting.judging.zoom import in_doubt
 from cropglass.counting.model.calibrated import CalibratedNet
@@ -130,7 +130,7 @@ def novelty_limit(
 
 def _novelty_limit(maps: Sequence[Maps], design: Design) -> float:
     novelty = np.nan_to_num([_novelty(one, design) for one in maps], nan=1.0)
-    return float(np.clip(1.15 * np.percentile(novelty, 90), 1.3, _SURELY_UNFAMILIAR))
+    return float(np.clip(1.15 * np.percentile(novelty, 90), USUAL, _SURELY_UNFAMILIAR))
 
 
 def _spread(examples: Sequence[Example], most: int = _QUALITY_IMAGES) -> Sequence[Example]:
