@@ -202,9 +202,9 @@ def test_black_margins_do_not_make_a_plot_unfamiliar(plot):
 
 
 @pytest.mark.parametrize("degrees", [20, 45])
-def test_trays_that_lie_at_an_angle_are_counted(data, turned, degrees):
+def test_trays_that_lie_at_an_angle_are_familiar(data, turned, degrees):
     for sample in read_dataset(data / "crops" / "trays").split("train")[::4]:
-        assert count("seedlings", turned(sample.image, degrees)).count > 10
+        assert count("seedlings", turned(sample.image, degrees)).warnings == []
 
 
 def test_an_orchard_is_counted_with_an_interval_that_holds(data):

@@ -44,3 +44,10 @@ def test_blur_and_novelty_widen_the_interval():
     assert calibration.interval(99) == pytest.approx((97, 101))
     assert calibration.interval(99, novelty=2.1) == pytest.approx((97 / 1.875, 101 * 1.875))
     assert calibration.interval(99, sharpness=0.5) == pytest.approx((82, 116))
+
+
+def test_an_error_that_was_measured_on_other_sources_widens_only_unfamiliar_counts():
+    errors = ErrorModel(variance_per_plant=0.04, shared=0)
+    calibration = Calibration(errors=errors, unfamiliar_above=1.3, unfamiliar_factor=3)
+    assert calibration.interval(99, novelty=1.2) == pytest.approx((97, 101))
+    assert calibration.interval(99, novelty=1.4) == pytest.approx((97 / 3, 101 * 3))

@@ -37,6 +37,8 @@ class Design(BaseModel):
     """How near a label a peak must be to count as found, in working pixels."""
     scenes: bool = False
     """Whether a judge of scenes, which has learnt what other crops look like, runs beside the network."""
+    looks: int = 1
+    """How many unlike sets that judge knows, each on its own."""
     tightest_spacing: float = 0.0
     """Of a counter without one: the gap between plants in its most crowded training image."""
 

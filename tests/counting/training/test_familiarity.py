@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 import torch
 
-from cropglass.counting.judging.calibration import FOREIGN
+from cropglass.counting.judging.calibration import FOREIGN, USUAL
 from cropglass.counting.model.scenes import SceneJudge
 from cropglass.counting.training.examples import load_examples
-from cropglass.counting.training.familiarity import learn_familiarity
+from cropglass.counting.training.familiarity import KNOWN_SCENES, learn_familiarity
+from cropglass.images import read_picture
 from cropglass.labels import read_dataset
+from cropglass.weights import load_weights
 
 
 def samples(data, name):
@@ -38,3 +40,18 @@ def test_a_judge_knows_its_own_imagery_at_any_angle_and_no_other(data, judge, tu
 
     assert foreign(judge, seen("city-trees")).sum() <= 1
     assert foreign(judge, seen("sorghum")).sum() >= 7
+
+
+@torch.no_grad()
+def test_a_judge_of_two_sets_finds_a_third_on_like_soil_unfamiliar(data):
+    own, _ = load_examples([*samples(data, "seedlings")[2:26], *samples(data, "trays")[:9]], 3, None)
+    others = [scenes for name, scenes in load_weights(KNOWN_SCENES).items() if name in ("trees", "citrus")]
+    torch.manual_seed(0)
+    learn_familiarity(judge := SceneJudge(looks=2), own, (), others, 1, 1.8, batches=18)
+
+    def novelty(sample):
+        levels = read_picture(sample.image).pixels[None, :, :288, :640].float()
+        return judge(levels, torch.ones(1, 9, 20, dtype=torch.bool)).median()
+
+    assert max(map(novelty, samples(data, "seedlings")[:2])) < USUAL
+    assert min(map(novelty, read_dataset(data / "maize").split("train")[:4])) > USUAL

@@ -125,6 +125,7 @@ def finish(
     net, calibration = calibrate(
         network, plan.design, seen, held_out, (), device, EFFORT, plan.recipe, lessons.known
     )
+    calibration = calibration.model_copy(update={"unfamiliar_factor": plan.unfamiliar_factor})
     card = Card(
         name=name,
         version=plan.release * BUNDLED_STEP,

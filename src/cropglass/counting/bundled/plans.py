@@ -33,10 +33,20 @@ class Plan:
     recipe: Recipe
     """For a CPU, and a start from the last version or its teaching."""
     gsd_cm: float | None = None
+    unfamiliar_factor: float = 1.0
+    """As in `Calibration`. It comes from the validation images of each part, learnt `--without` in turn."""
 
 
-def _design(network: NetworkName, scale: float, sigma: float, match_radius: float) -> Design:
-    return Design(network=network, bands=3, scale=scale, sigma=sigma, match_radius=match_radius, scenes=True)
+def _design(network: NetworkName, scale: float, sigma: float, match_radius: float, looks: int = 1) -> Design:
+    return Design(
+        network=network,
+        bands=3,
+        scale=scale,
+        sigma=sigma,
+        match_radius=match_radius,
+        scenes=True,
+        looks=looks,
+    )
 
 
 PLANS = {
@@ -51,8 +61,9 @@ PLANS = {
         "Seedlings from above: maize, a broadleaf crop in residue, and nursery trays.",
         3,
         (Part("crops/seedlings"), Part("maize", crowded=1), Part("crops/trays")),
-        _design("deep", 1.25, 4.5, 12),
+        _design("deep", 1.25, 4.5, 12, looks=3),
         Recipe(steps=5000, batch=8, crop=128, learning_rate=3e-3, most_zoom=1.8),
+        unfamiliar_factor=3.0,
     ),
     "oil-palm": Plan(
         "Mature oil palms, in true-colour or false-colour drone imagery.",

@@ -9,7 +9,9 @@ import torch
 
 from cropglass.counting.bundled.making import EFFORT, gather
 from cropglass.counting.bundled.plans import PLANS
+from cropglass.counting.design import Design
 from cropglass.counting.model.calibrated import CalibratedNet
+from cropglass.counting.model.scenes import SceneJudge
 from cropglass.counting.training.thresholds import fit_judge, novelty_limit
 from cropglass.counting.training.train import write_card
 from cropglass.store import BUNDLED_STEP, StoredModel
@@ -24,13 +26,15 @@ def rejudge(
     plan = PLANS[earlier.card.name]
     uncrowded = tuple(replace(part, crowded=0) for part in plan.parts)
     lessons = gather(replace(plan, parts=uncrowded), manifests, None, without)
-    net = CalibratedNet.load(earlier.weights, plan.design)
+    net = CalibratedNet.load(earlier.weights, Design.of(earlier.card))
+    net.scenes = SceneJudge(plan.design.bands, plan.design.looks)
     fit_judge(net, plan.design, lessons.train, (), effort, plan.recipe, lessons.known)
 
     card = earlier.card.model_copy(deep=True)
     card.version, card.created = plan.release * BUNDLED_STEP, datetime.now(UTC).replace(microsecond=0)
     limit = novelty_limit(net, plan.design, lessons.train, lessons.validation)
-    card.config["calibration"]["unfamiliar_above"] = limit
+    card.config["calibration"] |= {"unfamiliar_above": limit, "unfamiliar_factor": plan.unfamiliar_factor}
+    card.config["design"]["looks"] = plan.design.looks
     folder.mkdir(parents=True, exist_ok=True)
     save_weights(net.state_dict() | dict(net.ranges), (model := StoredModel(card, folder)).weights)
     write_card(model)

@@ -52,6 +52,8 @@ class Calibration(BaseModel):
     needs_colour: bool = False
     """Whether turning images grey spoilt their counts."""
     unfamiliar_above: float = FOREIGN
+    unfamiliar_factor: float = 1.0
+    """How many times too high or low its counts were on sources that it had not learnt, where measured."""
     clear_above: float = 0.0
     """The clarity of peaks below which the counter is guessing. At 0, it is not judged."""
     zooms: bool = True
@@ -110,6 +112,7 @@ class Calibration(BaseModel):
             high = max(high, count + self.crisp_shortfall * (count + 1))
         if self.is_unfamiliar(novelty):
             factor = float(np.interp(novelty, (self.unfamiliar_above, FOREIGN), _UNFAMILIAR_FACTORS))
+            factor = max(factor, self.unfamiliar_factor)
             low, high = low / factor, high * factor
         return (low, high) if points is None else (min(low, points), max(high, points))
 

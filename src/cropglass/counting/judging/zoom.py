@@ -72,7 +72,8 @@ def find_zoom(look: Callable[[float], Measures | None], calibration: Calibration
 def _merit(measured: Measures | None, calibration: Calibration) -> float:
     if measured is None or not measured.novelty >= 0 or calibration.is_foreign(measured.novelty):
         return -math.inf
-    if not measured.shows_plants(calibration):
+    astray = calibration.unfamiliar_factor > 1 and calibration.is_unfamiliar(measured.novelty)
+    if astray or not measured.shows_plants(calibration):
         return -math.inf
     return measured.sureness - _NOVELTY_WEIGHT * measured.novelty
 

@@ -41,7 +41,7 @@ class CalibratedNet(nn.Module):
         self.network, self._peak, self._cell = network, design.kernel_peak, design.cell
         self.floor = floor
         self.ranges: dict[str, Tensor] = {}  # Of each layer's input, for eight-bit arithmetic.
-        self.scenes = SceneJudge(design.bands) if design.scenes else None
+        self.scenes = SceneJudge(design.bands, design.looks) if design.scenes else None
         if network.channels and not design.scenes:
             features = sum(network.channels)
             self.whiten = nn.Conv2d(features, features, 1, bias=False)

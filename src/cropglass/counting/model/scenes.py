@@ -3,6 +3,8 @@
 A counter's own features learn to ignore all but its plants, so to them every other field looks bare.
 """
 
+from functools import reduce
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -27,13 +29,14 @@ class SceneJudge(nn.Module):
 
     usual: Tensor
 
-    def __init__(self, bands: int = 3) -> None:
+    def __init__(self, bands: int = 3, looks: int = 1) -> None:
         super().__init__()
+        self.looks = looks
         square = torch.eye(3, bands)[..., None, None].expand(-1, -1, SHRINK, SHRINK)
         self.shrink = PixelFilter(square, 1 / (255 * SHRINK**2), SHRINK)
         self.darkness = PixelFilter(-square.sum(0).expand(3, -1, -1, -1), 1.0, SHRINK)
         self.encoder = nn.ModuleList(mobilenet.mobilenet_stages(3, blocks=3))
-        self.whiten = nn.Conv2d(WIDTH, WIDTH, 1, bias=False)
+        self.whiten = nn.Conv2d(WIDTH, looks * WIDTH, 1, bias=looks > 1)
         self.zoom = nn.Conv2d(WIDTH, 1, 1)
         self.foreign = nn.Sequential(nn.Conv2d(WIDTH, 64, 1), nn.ReLU(), nn.Conv2d(64, 1, 1))
         self.register_buffer("usual", torch.zeros(WIDTH))
@@ -58,7 +61,8 @@ class SceneJudge(nn.Module):
         """`levels` are the pixels, from 0 to 255."""
         scenes = self.describe(self.shrink(levels), (self.darkness(levels) + 1).relu(), shown)
         offsets = scenes - self.usual.to(scenes.dtype)[:, None, None]
-        distance = self.whiten(offsets).float().square().mean(1).sqrt()
+        squares = self.whiten(offsets).float().square().split(WIDTH, dim=1)
+        distance = reduce(torch.minimum, [look.mean(1) for look in squares]).sqrt()
         distance = distance.maximum(self.zoom(offsets).float()[:, 0].abs())
         return as_novelty(distance, self.foreign(offsets).float()[:, 0])
 

@@ -6,6 +6,7 @@ So a small classifier learns to tell the crop, under any camera, from the scenes
 
 import math
 from collections.abc import Sequence
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,7 @@ _OBLIQUE_SHARE = 0.5
 _ANY_CAMERA = 1.5
 """Stronger than the variation in training: a hard image of the right crop earns a warning, not a refusal."""
 _OCTAVES = 1.6
+_CLOSE_CAMERA, _CLOSE_OCTAVES = 0.5, 0.4
 _UNUSUAL = 1.5
 """The distance at which imagery begins to look like another set's."""
 _STEPS = 400
@@ -104,7 +106,10 @@ def learn_familiarity(
         return
     judge.usual.copy_(usual.mean(0))
     usual, varied = usual - judge.usual, varied - judge.usual
-    judge.whiten.weight.copy_(_whitening(usual)[..., None, None])
+    if judge.looks > 1:
+        _fit_looks(judge, own, scale, batches)
+    else:
+        judge.whiten.weight.copy_(_whitening(usual)[..., None, None])
     _fit_zoom(judge, varied, zooms * _UNUSUAL / (math.log2(most_zoom) + 0.3))
 
     known = list(load_weights(KNOWN_SCENES).values()) if known is None else known
@@ -113,6 +118,18 @@ def learn_familiarity(
     if foreign:
         others.append(describe_crops(judge, foreign, 1, batches, 1, 1.0)[0])
     _fit_classifier(judge, torch.cat([usual, varied[zooms.abs() < 1]]), torch.cat(others) - judge.usual)
+
+
+def _fit_looks(judge: SceneJudge, own: Sequence[Example], scale: float, batches: int) -> None:
+    """A close Gaussian for each field. One around them all would take in every crop that lies between."""
+    fields = cycle(sorted({example.field for example in own}))
+    weights, biases = (judge.whiten.get_parameter(name).split(WIDTH) for name in ("weight", "bias"))
+    for weight, bias, field in zip(weights, biases, fields, strict=False):
+        examples = [example for example in own if example.field == field]
+        scenes, _ = describe_crops(judge, examples, scale, batches, _CLOSE_OCTAVES, _CLOSE_CAMERA)
+        whiten = _whitening(scenes - scenes.mean(0))
+        weight.copy_(whiten[..., None, None])
+        bias.copy_(whiten @ (judge.usual - scenes.mean(0)))
 
 
 def _whitening(offsets: Tensor) -> Tensor:

@@ -66,6 +66,7 @@ def train_counter(
             "scale": working_scale(start_from.card, gsd_cm),
             "bands": design.bands,
             "scenes": True,
+            "looks": 1,
             "tightest_spacing": 0.0,
         }
         design = Design.of(start_from.card).model_copy(update=kept)
