@@ -9,4 +9,4 @@ resources:
 images:
   - name: cropglass
     newName: registry.example.com/cropglass # where you pushed the image
-    newTag: 0.4.1
+    newTag: 0.4.2

@@ -126,11 +126,11 @@ def test_versions_are_listed_promoted_and_rolled_back(home):
 
     store = ModelStore(home)
     store.add(store.get("maize").card, store.get("maize").weights, promote=False)
-    assert maize() == {2000: True, 2001: False}
-    assert run("models", "promote", "maize").stdout == "maize now serves version 2001.\n"
-    assert maize() == {2000: False, 2001: True}
+    assert maize() == {3000: True, 3001: False}
+    assert run("models", "promote", "maize").stdout == "maize now serves version 3001.\n"
+    assert maize() == {3000: False, 3001: True}
     run("models", "rollback", "maize")
-    assert maize() == {2000: True, 2001: False}
+    assert maize() == {3000: True, 3001: False}
 
 
 def test_an_archive_is_named_after_its_model(tmp_path):
