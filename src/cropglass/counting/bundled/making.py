@@ -96,16 +96,18 @@ def learn(
         return PatchSampler(examples, design, recipe.crop, device, recipe.most_zoom)
 
     torch.manual_seed(recipe.seed)
-    network, teacher = build_network(design, pretrained=True), earlier and network_of(earlier).to(device)
     taught: Crops | None = None
-    if earlier and teacher and Design.of(earlier.card).network != design.network:
-        taught = Tutor(teacher, crops(labelled), design)
-    elif teacher:
-        network.load_state_dict(teacher.state_dict())
+    if earlier is None:
+        network = build_network(design, pretrained=True)
+    elif Design.of(earlier.card).network != design.network:
+        network = build_network(design, pretrained=True)
+        taught = Tutor(network_of(earlier).to(device), crops(labelled), design)
+    else:
+        network, teacher = network_of(earlier), network_of(earlier).to(device)
         if rehearsed := [one for one in lessons.train if uses[one.field] == "rehearsed"]:
             taught = Rehearsal(teacher, crops(rehearsed), crops(labelled), design)
     spent = fit(network, labelled, [], design, recipe, device, checkpoint, lambda _: None, taught)
-    if teacher and isinstance(taught, Rehearsal):
+    if isinstance(taught, Rehearsal):
         for new, old in zip(network.parameters(), teacher.parameters(), strict=True):
             new.data.lerp_(old.data, _WAY_BACK)
     return network, spent
